@@ -1,0 +1,1 @@
+"""Experiments that go with the lessons. They are shown, never graded."""
