@@ -17,7 +17,7 @@ import numpy as np
 def rms_norm(x: np.ndarray, w: np.ndarray, eps: float = 1e-6) -> np.ndarray:
     """Scale each vector on the last axis to a root mean square of 1, then by w (section 1.4).
 
-    x: (..., d) float32, of any magnitude from all zeros to thousands
+    x: (..., d) float32, of any magnitude from all zeros to several hundred thousand
     w: (d,) float32, one gain per channel
     eps: keeps the divisor above zero
     Returns (..., d) float32.

@@ -1,0 +1,108 @@
+"""Arguments and exit codes. A command's code is imported only when that command runs."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NoReturn
+
+from grader import __version__
+from grader.errors import GraderFault, UsageError
+from grader.sandbox.launcher import ONE_THREAD, Launcher
+
+WRONG_USAGE, FAULT, INTERRUPTED = 2, 3, 130
+TRACKS = ("numpy",)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="grader", description="The autograder of the LLM inference course.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, handler: str, summary: str, **defaults: Any) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.set_defaults(handler=handler, **defaults)
+        return sub.add_argument
+
+    def module_and_track(add: Any, **how: Any) -> None:
+        add("module", metavar="MOD", help="the module's number, such as 02", **how)
+        add("--track", choices=TRACKS, type=str.lower, default="numpy")
+
+    def one_file(add: Any, **how: Any) -> None:
+        module_and_track(add, **how)
+        add("file", metavar="FILE", nargs="?", type=path, help="default: the one in starter/")
+        add("--seed", type=int, default=0, metavar="N", help="draw other inputs")
+
+    def reports(add: Any) -> None:
+        add("--only", metavar="TEXT", help="run the checks whose id, title or task holds TEXT")
+        for kind in ("json", "junit"):
+            add(f"--{kind}", type=path, metavar="PATH", help=f"also write the report as {kind}")
+
+    add = command("grade", "learn:grade", "grade one file, or show progress", with_worker=True)
+    one_file(add, nargs="?")
+    reports(add)
+
+    add = command("pytest", "learn:run_pytest", "run the same checks under pytest")
+    one_file(add)
+    add("--json-report", type=path, metavar="PATH", help="write pytest-json-report's file")
+
+    add = command("verify", "author:verify", "prove that a module grades rightly", with_worker=True)
+    module_and_track(add, nargs="?")
+    add("--seeds", type=positive, default=10, metavar="N", help="how many seeds (default: 10)")
+
+    command("starters", "author:starters", "regenerate starter/, sparing edited files")
+    return parser
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    args = build_parser().parse_args(argv)
+    track = getattr(args, "track", "numpy")
+    if not find_spec(track):
+        raise UsageError(f"{track} is not installed; run `make setup TRACK={track}`")
+    os.environ.update(ONE_THREAD)  # starting BLAS's threads takes longer than all our arithmetic
+    with ExitStack() as stack:
+        if getattr(args, "with_worker", False):
+            # First, so that the server loads NumPy while this process does.
+            args.launcher = stack.enter_context(Launcher(track))
+        module, _, function = args.handler.partition(":")
+        return int(getattr(importlib.import_module(f"grader.commands.{module}"), function)(args))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        return _run(argv)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except UsageError as error:
+        print(f"grader: {error}", file=sys.stderr)
+        return WRONG_USAGE
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            print(f"grader: {error.filename}: {error.strerror}", file=sys.stderr)
+            return WRONG_USAGE
+        if not isinstance(error, GraderFault):
+            sys.excepthook(type(error), error, error.__traceback__)
+        print(f"grader: a fault of the grader, not of the graded file: {error}", file=sys.stderr)
+        return FAULT

@@ -1,0 +1,30 @@
+"""The commands for writing a module."""
+
+from argparse import Namespace
+
+from grader import course, paths
+from grader.publishing.starters import regenerate
+from grader.verify import Verification
+
+
+def verify(args: Namespace) -> int:
+    paths.require_staff_checkout()
+    if args.module:
+        assignments = [course.load(args.module, args.track)]
+    else:
+        assignments = course.load_all(args.track)
+    faults = 0
+    for assignment in assignments:
+        print(f"Module {assignment.number}: {assignment.module.title} ({assignment.track})")
+        for claim, objections in Verification(assignment, args.launcher, args.seeds).run():
+            print(f"{'[FAIL]' if objections else '[OK ] '} {claim}", flush=True)
+            print("".join(f"       - {objection}\n" for objection in objections), end="")
+            faults += len(objections)
+    return faults > 0
+
+
+def starters(args: Namespace) -> int:
+    paths.require_staff_checkout()
+    for name, outcome in regenerate(paths.COURSE).items():
+        print(f"starter/{name}: {outcome}")
+    return 0

@@ -1,0 +1,82 @@
+"""The learner's commands."""
+
+import importlib
+from argparse import Namespace
+from pathlib import Path
+
+from grader import course, paths, runner
+from grader.course import Assignment
+from grader.errors import UsageError
+from grader.report import table
+from grader.result import Report
+from grader.submission import Submission
+from grader.text import listed, one_line
+
+RENDERERS = {"json": "as_json", "junit": "junit"}
+
+
+def grade(args: Namespace) -> int:
+    if args.module is None:
+        return _progress(args)
+    assignment = course.load(args.module, args.track)
+    report = _grade_and_write(assignment, file_to_grade(assignment, args.file), args)
+    print(table.render(report, table.wants_colour()), end="")
+    return report.verdict != "pass"
+
+
+def run_pytest(args: Namespace) -> int:
+    import pytest
+
+    assignment = course.load(args.module, args.track)
+    file = file_to_grade(assignment, args.file)
+    options = [f"--submission={file}", f"--track={args.track}", f"--grader-seed={args.seed}"]
+    if args.json_report:
+        _refuse_to_overwrite(args.json_report, file)
+        options += ["--json-report", f"--json-report-file={args.json_report}"]
+    code = pytest.main(["-q", "-p", "no:cacheprovider", str(assignment.folder), *options])
+    return min(code, 3)
+
+
+def file_to_grade(assignment: Assignment, given: Path | None) -> Path:
+    path = given or assignment.starter
+    if path.is_file():
+        return path
+    folder = path if path.is_dir() else path.parent
+    if beside := sorted(file.name for file in folder.glob("*.py"))[:8]:
+        exists = f"that folder has {listed(beside)}"
+    elif assignment.starter.is_file():
+        exists = f"the starter is {paths.as_typed(assignment.starter)}"
+    else:
+        exists = "`grader init DIR` makes a workspace with the starters"
+    raise UsageError(one_line(f"there is no file {paths.as_typed(path)}; {exists}", 600))
+
+
+def _grade_and_write(assignment: Assignment, file: Path, args: Namespace) -> Report:
+    outputs = {name: path for kind, name in RENDERERS.items() if (path := getattr(args, kind))}
+    for path in outputs.values():
+        _refuse_to_overwrite(path, file)
+    report = runner.grade(assignment, Submission.read(file), args.launcher, args.seed, args.only)
+    for name, path in outputs.items():
+        renderer = importlib.import_module(f"grader.report.{name}")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(renderer.render(report), encoding="utf-8")
+    return report
+
+
+def _refuse_to_overwrite(output: Path, graded: Path) -> None:
+    if output.suffix.lower() == ".py" or output.resolve() == graded.resolve():
+        raise UsageError(f"a report would overwrite {output}; give it another name")
+
+
+def _progress(args: Namespace) -> int:
+    if args.only or any(getattr(args, kind) for kind in RENDERERS):
+        raise UsageError("name a module, as in `make grade MOD=01`, to use these options")
+    unfinished = []
+    for assignment in course.load_all(args.track):
+        submission = Submission.read(file_to_grade(assignment, None))
+        report = runner.grade(assignment, submission, args.launcher, args.seed)
+        print(table.progress_line(report, table.wants_colour()))
+        if report.verdict != "pass":
+            unfinished.append(report)
+    print(f"Next: {unfinished[0].repeat}" if unfinished else "Every module passes.")
+    return 0  # an overview: an unfinished course is no error

@@ -1,0 +1,101 @@
+"""Finds the modules, and puts together what is needed to grade one."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from grader import paths
+from grader.errors import UsageError
+from grader.exercise import Exercise
+from grader.loading import load_file
+from grader.module import Check, Module
+from grader.oracle import Oracle
+from grader.text import listed, one_line
+
+FULL_MARKS = 100
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One module on one track."""
+
+    folder: Path
+    module: Module
+    track: str
+    tasks: dict[str, str]
+    checks: tuple[Check, ...]
+    least_atol: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def number(self) -> str:
+        return number_of(self.folder)
+
+    @property
+    def file(self) -> str:
+        return self.module.files[self.track]
+
+    @property
+    def starter(self) -> Path:
+        return paths.workspace() / "starter" / self.file
+
+    @property
+    def solution(self) -> Path:
+        return paths.COURSE / "solutions" / self.file
+
+    @cached_property
+    def exercises(self) -> dict[str, Exercise]:
+        return {exercise.name: exercise for exercise in self.module.exercises}
+
+    @cached_property
+    def oracle(self) -> Oracle:
+        return Oracle(self.folder / "oracle.py", paths.cache_folder())
+
+    def select(self, only: str | None) -> tuple[Check, ...]:
+        """The check with this id, or else all whose id, title or task holds the text."""
+        if only is None:
+            return self.checks
+        text = only.lower()
+        chosen = [check for check in self.checks if check.id == text] or [
+            check for check in self.checks if text in f"{check.id}|{check.title}|{check.task}".lower()
+        ]
+        if not chosen:
+            known = ", ".join(check.id for check in self.checks)
+            raise UsageError(f"no check matches '{one_line(only)}'; there are: {known}")
+        return tuple(chosen)
+
+
+def number_of(folder: Path) -> str:
+    return folder.name.partition("-")[0]
+
+
+def module_folders() -> list[Path]:
+    return sorted(path.parent for path in paths.COURSE.glob("modules/[0-9][0-9]-*/checks.py"))
+
+
+def read_module(folder: Path) -> Module:
+    module: Module = load_file(folder / "checks.py").module
+    return module
+
+
+def find_folder(name: str) -> Path:
+    """`2`, `02` and `02-attention` all name the same module."""
+    folders = module_folders()
+    for folder in folders:
+        if name.zfill(2) in (number_of(folder), folder.name):
+            return folder
+    known = listed(folder.name for folder in folders)
+    raise UsageError(f"there is no module '{one_line(name)}'; the course has {known}")
+
+
+def load(name: str, track: str = "numpy") -> Assignment:
+    folder = find_folder(name)
+    module = read_module(folder)
+    if track not in module.files:
+        known = listed(module.files)
+        raise UsageError(f"module {number_of(folder)} has no {track} track; it has {known}")
+    checks = tuple(check for task in module.tasks for check in task.checks)
+    return Assignment(folder, module, track, {t.id: t.title for t in module.tasks}, checks)
+
+
+def load_all(track: str = "numpy") -> list[Assignment]:
+    return [load(f.name, track) for f in module_folders() if track in read_module(f).files]

@@ -1,0 +1,50 @@
+"""Random arguments for a check."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+T = TypeVar("T")
+
+
+class Inputs:
+    """Drawn from the seed and the check's own name, so a check run alone sees the same numbers."""
+
+    def __init__(self, seed: int, check: str) -> None:
+        self.rng = np.random.default_rng(
+            int.from_bytes(hashlib.sha256(f"{seed}/{check}".encode()).digest())
+        )
+
+    def normal(
+        self, *shape: int, std: float = 1.0, mean: float = 0.0, dtype: type = np.float32
+    ) -> np.ndarray:
+        return np.asarray(self.rng.normal(mean, std, shape), dtype)
+
+    def uniform(self, *shape: int, std: float = 1.0) -> np.ndarray:
+        """float32 around 0. It has no outliers, and is ten times quicker to draw than `normal`."""
+        values = self.rng.random(shape, np.float32)
+        values -= 0.5
+        values *= std * 12**0.5
+        return values
+
+    def integers(self, low: int, high: int, *shape: int) -> np.ndarray:
+        """int64, from `low` to `high` inclusive."""
+        return np.asarray(self.rng.integers(low, high, shape, endpoint=True))
+
+    def integer(self, low: int, high: int) -> int:
+        return int(self.integers(low, high))
+
+    def choice(self, options: Sequence[T]) -> T:
+        return options[self.integer(0, len(options) - 1)]
+
+    @staticmethod
+    def transposed(array: np.ndarray) -> np.ndarray:
+        """The same values, with the axes in the opposite order in memory."""
+        return np.asfortranarray(array)
+
+    @staticmethod
+    def spaced(array: np.ndarray) -> np.ndarray:
+        """The same values, as every second entry of a wider array."""
+        return np.repeat(array, 2, axis=-1)[..., ::2]

@@ -1,0 +1,36 @@
+"""Where the course lies, and where the learner works."""
+
+import os
+from pathlib import Path
+
+from grader.errors import UsageError
+
+PACKAGE = Path(__file__).resolve().parent
+
+# A wheel carries the course inside the package; in a checkout it lies beside it. Checks are never
+# taken from the current folder, which may be a student's clone.
+INSTALLED = (PACKAGE / "_course").is_dir()
+COURSE = PACKAGE / "_course" if INSTALLED else PACKAGE.parent
+
+
+def workspace() -> Path:
+    """The folder that holds the learner's starter/."""
+    if not INSTALLED:
+        return COURSE
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / "starter").is_dir()), here)
+
+
+def require_staff_checkout() -> None:
+    if not (COURSE / "staff.mk").is_file():
+        raise UsageError("this needs the instructors' repository, which holds the solutions")
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("GRADER_CACHE") or workspace() / ".cache" / "oracle")
+
+
+def as_typed(path: Path) -> str:
+    """The path as one would type it in the current folder."""
+    path, here = path.absolute(), Path.cwd()
+    return str(path.relative_to(here) if path.is_relative_to(here) else path)

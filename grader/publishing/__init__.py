@@ -1,0 +1,1 @@
+"""What leaves the instructor's checkout: starters, the students' repository, and bundles."""

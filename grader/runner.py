@@ -1,0 +1,151 @@
+"""Runs a module's checks on one file, and makes the report."""
+
+import os
+import platform
+import shlex
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from grader import __version__, paths
+from grader.course import Assignment
+from grader.diagnose import Row, diagnose
+from grader.module import Check
+from grader.oracle import Oracle, torch_version
+from grader.result import WRONG, CheckResult, Problem, Report
+from grader.sandbox.launcher import Launcher
+from grader.sandbox.learner import Learner, SandboxedLearner
+from grader.submission import Submission
+from grader.text import one_line
+from grader.trial import CannotContinue, Session, Trial
+
+
+def grade(
+    assignment: Assignment,
+    submission: Submission,
+    launcher: Launcher,
+    seed: int = 0,
+    only: str | None = None,
+    oracle: Oracle | None = None,
+) -> Report:
+    with closing(SandboxedLearner(launcher, submission, assignment.exercises)) as learner:
+        return examine(assignment, submission, learner, seed, only, oracle)
+
+
+def examine(
+    assignment: Assignment,
+    submission: Submission,
+    learner: Learner,
+    seed: int = 0,
+    only: str | None = None,
+    oracle: Oracle | None = None,
+) -> Report:
+    oracle = oracle or assignment.oracle
+    session = Session(assignment.exercises, learner, oracle, seed, assignment.least_atol)
+    repeat = partial(_command, assignment, submission.path, seed)
+    with np.errstate(all="ignore"):  # a learner's results are full of NaN and overflow
+        rows = [_run(check, session) for check in assignment.select(only)]
+        findings = diagnose(rows, learner.lines, repeat)
+    checks = _soften_unscored([row.result for row in rows])
+    return Report(
+        module=assignment.number,
+        title=assignment.module.title,
+        track=assignment.track,
+        seed=seed,
+        only=only,
+        sandbox=learner.sandbox,
+        device=learner.device,
+        path=one_line(submission.path),
+        sha256=submission.sha256,
+        versions=versions(),
+        tasks=assignment.tasks,
+        checks=checks,
+        findings=findings,
+        notes=tuple(dict.fromkeys([*session.notes, *_advice(rows)])),
+        next_step=_next_step(checks, one_line(submission.path)),
+        repeat=repeat(only),
+    )
+
+
+def versions() -> dict[str, str | None]:
+    return {
+        "grader": __version__,
+        "torch": torch_version(),
+        "numpy": np.__version__,
+        "python": platform.python_version(),
+    }
+
+
+def _run(check: Check, session: Session) -> Row:
+    trial = Trial(session, check.id)
+    with suppress(CannotContinue):
+        check.run(trial)
+    result = CheckResult(
+        check.id,
+        check.title,
+        check.task,
+        check.points,
+        error=max(trial.errors, key=lambda error: error.share_of_bound, default=None),
+        movement=min(trial.movements, key=lambda one: one.share_of_bound, default=None),
+        problem=trial.problem,
+    )
+    return Row(check, trial, result)
+
+
+def _soften_unscored(checks: Sequence[CheckResult]) -> tuple[CheckResult, ...]:
+    """A row without points cannot fail, and is still to do only while something else is."""
+    finished = any(c.max_points for c in checks) and all(
+        check.status != "todo" for check in checks if check.max_points
+    )
+
+    def softened(check: CheckResult) -> CheckResult:
+        problem = check.problem
+        if check.max_points or not problem or problem.status == "skip":
+            return check
+        if problem.status == "todo" and not problem.cause and not finished:
+            return check
+        absent = problem.status == "todo" or (problem.cause and problem.status == "error")
+        reason = "optional, not run" if absent else "optional, see the note"
+        return replace(check, error=None, problem=Problem("skip", reason))
+
+    return tuple(map(softened, checks))
+
+
+def _advice(rows: Sequence[Row]) -> list[str]:
+    """Feedback from the rows without points."""
+    notes = []
+    for row in rows:
+        problem = row.result.problem
+        if row.check.points or not problem or problem.status not in WRONG:
+            continue
+        if problem.cause and problem.status == "error":
+            continue  # the file lacks this function, defines it otherwise, or does not load
+        if not row.check.suspect:
+            detail = problem.cause.message if problem.cause else problem.message
+            notes.append(f"{problem.call} is not as the starter describes it.\n{detail}")
+        elif not any(other.result.problem for other in rows if other.check.points):
+            notes.append(row.check.suspect.message)
+    return notes
+
+
+def _next_step(checks: Sequence[CheckResult], path: str) -> str | None:
+    for check in checks:
+        if check.problem and check.status == "todo" and check.problem.frames:
+            place = check.problem.frames[-1]
+            return f"write {place.function} at {path}:{place.line}"
+    return None
+
+
+def _command(assignment: Assignment, path: str, seed: int, only: str | None) -> str:
+    """In the form that the user typed: through make or not."""
+    file = None if path == paths.as_typed(assignment.starter) else path
+    track = None if assignment.track == "numpy" else assignment.track
+    options = {"FILE": file, "TRACK": track, "SEED": seed or None, "ONLY": only}
+    given = {key: shlex.quote(one_line(str(value))) for key, value in options.items() if value}
+    if paths.INSTALLED and "MAKELEVEL" not in os.environ:
+        words = [value if key == "FILE" else f"--{key.lower()} {value}" for key, value in given.items()]
+        return " ".join(["grader grade", assignment.number, *words])
+    return " ".join([f"make grade MOD={assignment.number}", *map("=".join, given.items())])

@@ -1,0 +1,132 @@
+"""The operating system's limits on a worker. docs/security.md says what they guarantee."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import resource
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from grader.sandbox import limits
+
+NOBODY = 65534
+CLONE_THREAD = 0x10000
+MADV_HWPOISON = 100
+
+# Whatever is not listed here or in `_filter_system_calls` fails with EPERM.
+HARMLESS_CALLS = """
+    read readv pread64 write writev lseek close dup dup2 dup3 poll ppoll select pselect6
+    stat lstat fstat newfstatat statx getdents64 getcwd readlink readlinkat access faccessat
+    brk mmap munmap mremap mprotect mbind
+    futex rseq set_robust_list sched_yield sched_getaffinity getcpu
+    rt_sigaction rt_sigprocmask rt_sigreturn sigaltstack restart_syscall pause
+    clock_gettime clock_getres gettimeofday time times getrusage nanosleep clock_nanosleep
+    getpid gettid getuid geteuid getgid getegid uname sysinfo getrandom exit exit_group
+"""
+
+
+class Confinement:
+    """Prepared once, in the server, and entered by each worker before it sees any source."""
+
+    def __init__(self, package_folders: list[Path]) -> None:
+        self._folders = [Path(os.__file__).parent, *package_folders]
+        self._landlock = self._seccomp = None
+        if sys.platform == "linux":
+            self._landlock = _file_rules(self._folders)
+            with suppress(RuntimeError):  # libseccomp is not installed
+                import pyseccomp
+
+                self._seccomp = pyseccomp
+
+    def enter(self) -> str:
+        """Returns the names of the protections that are now active."""
+        active = []
+        _limit_resources()
+        if self._landlock:
+            ctypes.set_errno(0)  # the library takes a leftover errno for a failure
+            self._landlock.apply()
+            active.append("landlock")
+        elif os.geteuid() == 0 and all(map(_open_to_all, self._folders)):
+            os.setgroups([])
+            os.setgid(NOBODY)
+            os.setuid(NOBODY)
+            resource.setrlimit(resource.RLIMIT_NPROC, (limits.THREADS, limits.THREADS))
+            active.append("unprivileged-user")
+        if self._seccomp:
+            with suppress(OSError):  # the kernel has no seccomp
+                _filter_system_calls(self._seccomp)
+                active.append("seccomp")
+        return "+".join([*active, "rlimits"])
+
+
+def _limit_resources() -> None:
+    wanted = {
+        resource.RLIMIT_CORE: 0,
+        resource.RLIMIT_NOFILE: 256,
+        # The judge stops a worker long before; this holds even if the judge is gone.
+        resource.RLIMIT_CPU: 2 * limits.FILE_SECONDS,
+    }
+    if sys.platform == "linux":  # macOS refuses the first, and Metal writes a shader cache
+        wanted |= {resource.RLIMIT_AS: limits.MEMORY_BYTES, resource.RLIMIT_FSIZE: 0}
+    for kind, limit in wanted.items():
+        _, ceiling = resource.getrlimit(kind)
+        lowest = limit if ceiling == resource.RLIM_INFINITY else min(limit, ceiling)
+        resource.setrlimit(kind, (lowest, lowest))
+
+
+def _open_to_all(folder: Path) -> bool:
+    return all(path.stat().st_mode & stat.S_IXOTH for path in (folder, *folder.parents))
+
+
+def _file_rules(folders: list[Path]) -> Any:
+    """Read-only access to Python and the allowed packages, or None without Landlock."""
+    from landlock import FSAccess, LandlockError, Ruleset
+
+    try:
+        rules = Ruleset()
+    except (LandlockError, ValueError):  # the library fails to parse some kernels' versions
+        return None
+    standard_library, *packages = folders
+    rules.allow(*folders, rules=FSAccess.READ_DIR)
+    inside = [path for path in standard_library.iterdir() if path.name != "site-packages"]
+    readable = [*inside, *packages, *_shared_libraries()]
+    rules.allow(*filter(Path.exists, readable), rules=FSAccess.READ_FILE)
+    return rules
+
+
+def _shared_libraries() -> Iterator[Path]:
+    """What the standard library's extension modules may load later."""
+    yield Path("/etc/ld.so.cache")
+    yield from Path(sys.base_prefix, "lib").glob("*.so*")
+    mapped = Path("/proc/self/maps").read_text(errors="replace").split()
+    yield from {Path(name).parent for name in mapped if "/libc.so" in name or "/libc-" in name}
+
+
+def _filter_system_calls(seccomp: Any) -> None:
+    rules = seccomp.SyscallFilter(seccomp.ERRNO(errno.EPERM))
+
+    def allow(call: str, *conditions: tuple[int, ...]) -> None:
+        rules.add_rule(seccomp.ALLOW, call, *(seccomp.Arg(*one) for one in conditions))
+
+    for call in HARMLESS_CALLS.split():
+        allow(call)
+    writing = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
+    allow("open", (1, seccomp.MASKED_EQ, writing, 0))
+    allow("openat", (2, seccomp.MASKED_EQ, writing, 0))
+    allow("clone", (0, seccomp.MASKED_EQ, CLONE_THREAD, CLONE_THREAD))
+    allow("prlimit64", (0, seccomp.EQ, 0), (2, seccomp.EQ, 0))  # reading its own limits
+    allow("madvise", (2, seccomp.LT, MADV_HWPOISON))
+    for call in ("kill", "tgkill"):
+        allow(call, (0, seccomp.EQ, os.getpid()))
+    # Not F_SETOWN, which would aim a signal at another process.
+    for command in (fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_DUPFD_CLOEXEC):
+        allow("fcntl", (1, seccomp.EQ, command))
+    # These answers make libc and Python fall back on the calls above.
+    rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "clone3")
+    rules.add_rule(seccomp.ERRNO(errno.ENOTTY), "ioctl")
+    rules.load()

@@ -1,0 +1,79 @@
+"""The judge's handle on the server. It imports no NumPy, so both can load that at once."""
+
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
+from contextlib import suppress
+from typing import Self
+
+from grader.errors import GraderFault
+from grader.paths import PACKAGE
+
+# What the judge, the server and the worker agree on.
+CHANNEL, LAST_WORDS = 100, 101  # the worker's descriptors
+WHERE_SIGNAL = signal.SIGUSR1  # makes the worker write its stack to LAST_WORDS
+FILE_NAME = "submission.py"
+NUMBER = struct.Struct("<q")
+
+# Metal and Accelerate do not survive a fork, so on macOS each worker is a new interpreter.
+START_METHOD = "fork" if sys.platform == "linux" else "exec"
+
+# Threads that start before confinement would stay outside it.
+ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "VECLIB_MAXIMUM_THREADS": "1"}
+# The only variables that a worker inherits: some machines need them to compute at all.
+INHERITED = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+def interpreter_command(role: str, track: str) -> list[str]:
+    search = [*filter(os.path.isabs, sys.path), str(PACKAGE.parent)]
+    program = (
+        "import sys; sys.path += sys.argv[3:]\n"
+        "from grader.sandbox.server import main; main(*sys.argv[1:3])"
+    )
+    return [sys.executable, "-S", "-P", "-X", "utf8", "-c", program, role, track, *search]
+
+
+class Launcher:
+    def __init__(self, track: str = "numpy") -> None:
+        self.track = track
+        self._control, theirs = socket.socketpair()
+        inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        with theirs:
+            self._server = subprocess.Popen(
+                interpreter_command(START_METHOD, track),
+                stdin=theirs.fileno(),
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                env=inherited | ONE_THREAD | {"PYTHONHASHSEED": "0", "MALLOC_ARENA_MAX": "1"},
+                start_new_session=True,  # Ctrl-C goes to the judge, which then cleans up
+            )
+
+    def start_worker(self, channel: int, output: int, last_words: int) -> int:
+        """Returns the process id."""
+        with suppress(ConnectionError):  # `_answer` reports it
+            socket.send_fds(self._control, [b"+"], [channel, output, last_words])
+        return self._answer()
+
+    def stop_worker(self) -> int:
+        """Returns the exit code, which is negative for a signal."""
+        with suppress(ConnectionError):
+            self._control.send(b"-")
+        return self._answer()
+
+    def _answer(self) -> int:
+        try:
+            return int(NUMBER.unpack(self._control.recv(NUMBER.size, socket.MSG_WAITALL))[0])
+        except (ConnectionError, struct.error):
+            raise GraderFault("the process that starts workers has stopped") from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._control.close()
+        with suppress(ProcessLookupError, PermissionError):  # it is gone already
+            os.killpg(self._server.pid, signal.SIGKILL)
+        self._server.wait()

@@ -1,0 +1,71 @@
+"""A clean interpreter that starts workers, one at a time, and outlasts each of them.
+
+A fork of the judge would inherit the expected values, and a new interpreter costs 100 ms. This
+process has loaded NumPy and has never held a secret or a submission, so its forks are both clean
+and quick. It kills its worker when the judge says so or disappears.
+"""
+
+import gc
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from grader.sandbox.launcher import CHANNEL, LAST_WORDS, NUMBER, interpreter_command
+
+
+def main(role: str, track: str) -> None:
+    if role == "worker":
+        _prepare_worker(track)()
+    elif role == "fork":
+        _serve(_prepare_worker(track))
+    else:
+        _serve(partial(os.execv, sys.executable, interpreter_command("worker", track)))
+
+
+def _prepare_worker(track: str) -> Callable[[], NoReturn]:
+    from grader.sandbox import backends, confine, worker
+
+    backend = backends.BACKENDS[track]()
+    confinement = confine.Confinement(backend.folders())
+    # Allowed packages are loaded by now, and find their own submodules. No other can be found.
+    sys.path[:] = [path for path in sys.path if _holds_standard_library(Path(path))]
+    gc.freeze()  # or a worker's first collection would copy every inherited page
+    return lambda: worker.serve(backend, confinement.enter())
+
+
+def _holds_standard_library(folder: Path) -> bool:
+    return folder == Path(os.__file__).parent or folder.name == "lib-dynload"
+
+
+def _serve(become_worker: Callable[[], NoReturn]) -> None:
+    judge = socket.socket(fileno=0)
+    with suppress(ConnectionError):
+        while descriptors := socket.recv_fds(judge, 1, 3)[1]:
+            if (pid := os.fork()) == 0:
+                _place_descriptors(*descriptors)
+                become_worker()
+            try:
+                for descriptor in descriptors:
+                    os.close(descriptor)
+                judge.sendall(NUMBER.pack(pid))
+                judge.recv(1)
+            finally:
+                os.kill(pid, signal.SIGKILL)
+                _, status = os.waitpid(pid, 0)
+            judge.sendall(NUMBER.pack(os.waitstatus_to_exitcode(status)))
+
+
+def _place_descriptors(channel: int, output: int, last_words: int) -> None:
+    """Leaves the worker no way to the judge's terminal, or to this server's socket."""
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    places = {0: nothing, 1: output, 2: output, CHANNEL: channel, LAST_WORDS: last_words}
+    for place, descriptor in places.items():
+        os.dup2(descriptor, place)
+    for descriptor in set(places.values()):
+        os.close(descriptor)

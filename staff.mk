@@ -1,0 +1,28 @@
+# Targets for instructors and maintainers. The Makefile includes this file.
+
+VARIABLES += FROM OUT JOBS TO SOLUTIONS ASSIGNMENT WORKSHEET TRUSTED SEEDS NAME
+
+.PHONY: batch publish gradescope classroom50 verify starters module
+.PHONY: dev test lint bench accuracy mutants figures
+
+verify: setup ## [MOD=02 TRACK=mlx SEEDS=]  Grade the grader
+	@$(GRADER) verify $(call argument,MOD) $(TRACK_OPTION) $(call option,SEEDS,--seeds)
+
+starters: setup ## Regenerate starter/ from solutions/, sparing edited files
+	@$(GRADER) starters
+
+# The MLX tests are skipped where MLX cannot be installed.
+dev:
+	@$(SETUP) dev model
+	@$(SETUP) mlx || true
+
+test: dev ## Run the project's tests
+	@$(PY) -m pytest -q -n auto --dist worksteal
+
+lint: dev ## Run ruff and mypy
+	@$(PY) -m ruff check .
+	@$(PY) -m ruff format --check .
+	@$(PY) -m mypy
+
+figures: dev ## Redraw the lessons' figures
+	@$(PY) scripts/draw_figures.py
