@@ -47,7 +47,8 @@ def _where(mismatch: Mismatch) -> Iterator[str]:
     wrong = compare.gaps(mismatch.got, mismatch.expected) > mismatch.atol
     for axis, name in enumerate(mismatch.axes):
         along = np.moveaxis(wrong, axis, 0).reshape(wrong.shape[axis], -1).any(axis=1)
-        if not along.all() and len(runs := _runs(along)) <= 6:
+        runs = _runs(along)
+        if not along.all() and len(runs) <= (8 if along.mean() <= 0.5 else 3):
             yield f"The error is only at {name} {', '.join(runs)} (of 0-{along.size - 1})."
 
 
@@ -75,9 +76,19 @@ def _when(failing: list[Observation], passing: list[Observation]) -> Iterator[st
             if all(ours) and not any(theirs):
                 yield f"It fails only when {name}."
         elif min(ours) > max(theirs):
-            yield f"It fails when {name} is {min(ours):g} or more, and passes to {max(theirs):g}."
+            yield f"It fails when {name} is {min(ours):g} or more, but not up to {max(theirs):g}."
         elif max(ours) < min(theirs):
-            yield f"It fails when {name} is {max(ours):g} or less, and passes from {min(theirs):g}."
+            yield f"It fails when {name} is {max(ours):g} or less, but not from {min(theirs):g}."
+        elif name.endswith("axis") and (block := _block_size(ours, theirs)):
+            yield f"It fails when {name} is longer than {block} and no multiple of it."
+
+
+def _block_size(failing: list[int], passing: list[int]) -> int | None:
+    for block in (1024, 512, 256, 128, 64, 32):
+        ragged = [size > block and size % block > 0 for size in (*failing, *passing)]
+        if ragged == [True] * len(failing) + [False] * len(passing):
+            return block
+    return None
 
 
 def _features(call: Call) -> dict[str, Any]:

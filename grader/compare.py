@@ -89,13 +89,15 @@ def distance(got: np.ndarray, expected: np.ndarray, bound: float) -> Distance:
 def describe(mismatch: Mismatch) -> str:
     got, expected = mismatch.got, mismatch.expected
     gap = gaps(got, expected)
-    if got.ndim == 0:
-        return f"{mismatch.name}: yours {got:.7g}, expected {expected:.7g}"
     worst = np.unravel_index(gap.argmax(), gap.shape)
+    digits = 7 if got.dtype == np.float32 and gap[worst] > 1e-6 else 15
+    values = f"yours {got[worst]:.{digits}g}, expected {expected[worst]:.{digits}g}"
+    if got.ndim == 0:
+        return f"{mismatch.name}: {values}"
     wrong, undefined = np.count_nonzero(gap > mismatch.atol), np.count_nonzero(np.isnan(got))
+    by = f" by more than {mismatch.atol:.2g}" if mismatch.atol else ""
+    nans = f" ({undefined:,} are NaN)" if undefined else ""
     return (
-        f"{mismatch.name}: {wrong:,} of {gap.size:,} entries differ by more than {mismatch.atol:.2g}"
-        + (f" ({undefined:,} are NaN)" if undefined else "")
-        + f"\nworst at {list(map(int, worst))}: yours {got[worst]:.7g}, "
-        + f"expected {expected[worst]:.7g}"
+        f"{mismatch.name}: {wrong:,} of {gap.size:,} entries differ{by}{nans}\n"
+        f"worst at {list(map(int, worst))}: {values}"
     )

@@ -103,6 +103,7 @@ class Call:
 
 def _describe(name: str, arg: Any) -> str:
     if not isinstance(arg, np.ndarray):
-        return f"{name}={arg.__name__ if isinstance(arg, type) else arg}"
+        short = float(f"{arg:.6g}") if isinstance(arg, float) else arg
+        return f"{name}={arg.__name__ if isinstance(arg, type) else short}"
     dtype = "" if arg.dtype == np.float32 else f" {arg.dtype}"
     return f"{name}: {arg.shape}{dtype}{'' if arg.flags.c_contiguous else ' non-contiguous'}"

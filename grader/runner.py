@@ -123,11 +123,8 @@ def _advice(rows: Sequence[Row]) -> list[str]:
             continue
         if problem.cause and problem.status == "error":
             continue  # the file lacks this function, defines it otherwise, or does not load
-        if not row.check.suspect:
-            detail = problem.cause.message if problem.cause else problem.message
-            notes.append(f"{problem.call} is not as the starter describes it.\n{detail}")
-        elif not any(other.result.problem for other in rows if other.check.points):
-            notes.append(row.check.suspect.message)
+        detail = problem.cause.message if problem.cause else problem.message
+        notes.append(f"{problem.call} is not as the starter describes it.\n{detail}")
     return notes
 
 

@@ -156,12 +156,12 @@ class Verification:
     def _mistakes(self) -> Verdict:
         variants = [one for one in self._reference.variants if self._applies(one.mistake.rough)]
         objections = [] if variants else ["oracle.py declares no @mistake"]
-        lowest = FULL_MARKS
+        lowest = (FULL_MARKS, "none")
         for variant in variants:
             mistake = variant.mistake
             report = self._examine(StandIn(self._reference, variant))
             named = [diagnosis.id for diagnosis in report.diagnoses]
-            lowest = min(lowest, report.score)
+            lowest = min(lowest, (report.score, mistake.id))
             form = f"{mistake.id} in {mistake.of} (form {mistake.ways.index(variant.compute) + 1})"
             if report.verdict != "fail":
                 objections.append(f"{form} passes: add an input that exposes it")
@@ -169,7 +169,7 @@ class Verification:
                 objections.append(f"{form} is named {named}: add an input that sets it apart")
         kinds = counted(len({variant.mistake.id for variant in variants}), "known mistake")
         claim = f"{kinds} in {counted(len(variants), 'form')} are caught and named"
-        return f"{claim}; the costliest leaves {lowest} points", objections
+        return f"{claim}; the costliest, {lowest[1]}, leaves {lowest[0]} points", objections
 
     def _applies(self, rough: bool) -> bool:
         """Lost precision shows only in float64, which other tracks do without."""

@@ -1,5 +1,6 @@
 """How arrays reach the learner's code and come back, for each track."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +20,28 @@ class NumpyBackend:
         package = Path(np.__file__).parent
         return [package, package.with_name("numpy.libs")]
 
-    def to_learner(self, value: Any, strides: list[int] | None = None) -> Any:
-        """An argument of the learner's own, laid out in memory as the check had it."""
+    def to_learner(self, value: Any, strides: list[int] | None, previous: Any) -> Any:
+        """An argument of the learner's own, laid out in memory as the check had it.
+
+        The previous call's array is refilled if it fits, as a real KV cache is. So a cache keyed
+        on an array's identity goes stale every time, not when the allocator happens to make it.
+        """
         if not isinstance(value, np.ndarray):
             return value
         if strides is None:
-            return value.copy()
+            if not _can_hold(previous, value):
+                return value.copy()
+            previous[...] = value
+            return previous
         reaches = [(size - 1) * stride for size, stride in zip(value.shape, strides, strict=True)]
         memory = np.full(sum(map(abs, reaches)) + value.itemsize, 0xFF, np.uint8)  # gaps read NaN
         start = -sum(reach for reach in reaches if reach < 0)
         view = np.ndarray(value.shape, value.dtype, memory, start, strides)
         view[...] = value
         return view
+
+    def is_view_of(self, result: Any, arguments: Iterable[Any]) -> bool:
+        return any(np.may_share_memory(result, a) for a in arguments if isinstance(a, np.ndarray))
 
     def as_numpy(self, value: Any) -> np.ndarray:
         return np.asarray(value)
@@ -43,6 +54,11 @@ class NumpyBackend:
         if not wire.carries(array) or array.nbytes > limits.RESULT_BYTES:
             return {"dtype": str(array.dtype), "shape": array.shape}
         return array
+
+
+def _can_hold(array: Any, value: np.ndarray) -> bool:
+    fits = isinstance(array, np.ndarray) and (array.shape, array.dtype) == (value.shape, value.dtype)
+    return fits and bool(array.flags.carray)  # contiguous and writeable
 
 
 def describe(value: Any) -> wire.Message:

@@ -55,6 +55,7 @@ class Worker:
         self._backend = backend
         self._rule = ImportRule(backend.allowed, backend.banned)
         self._module = types.ModuleType("submission")
+        self._arguments: dict[str, Any] = {}
         self._earlier: deque[tuple[str, Any, np.ndarray]] = deque(maxlen=RESULTS_WATCHED)
 
     def answer(self, request: wire.Message) -> wire.Message:
@@ -83,7 +84,10 @@ class Worker:
         self, name: str, given: wire.Message, positional: int, strides: wire.Message, traced: bool
     ) -> wire.Message:
         function = getattr(self._module, name)
-        own = {key: self._backend.to_learner(given[key], strides.get(key)) for key in given}
+        own = self._arguments = {
+            key: self._backend.to_learner(given[key], strides.get(key), self._arguments.get(key))
+            for key in given
+        }
         args, kwargs = list(own.values())[:positional], dict(list(own.items())[positional:])
         try:
             result = function(*args, **kwargs)
@@ -105,9 +109,10 @@ class Worker:
         for index, value in enumerate(values):
             if isinstance(value, np.ndarray):
                 values[index] = snapshot = value.copy()
-                self._earlier.append((name, parts[index], snapshot))
+                if not self._backend.is_view_of(parts[index], own.values()):  # those get refilled
+                    self._earlier.append((name, parts[index], snapshot))
         if traced:  # the second call of this shape, so nothing that warms up is counted
-            reply["steps"] = count_steps(lambda: function(*args, **kwargs))
+            reply["steps"] = count_steps(function, args, kwargs)
             self._earlier.clear()  # whatever it changed has been reported as a changed argument
         return reply
 

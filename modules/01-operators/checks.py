@@ -132,6 +132,8 @@ def rms_norm_value_range(t: Trial) -> None:
     for x in (t.normal(3, 40, std=1e3), t.normal(3, 40, mean=3.0), t.normal(4, 40) * per_row):
         t.matches_oracle("rms_norm", x, t.uniform(40), atol=SHORT_SUM)
     t.matches_oracle("rms_norm", np.full((2, 40), -2, np.float32), t.uniform(40), atol=SHORT_SUM)
+    lone_spike = np.eye(1, 4096, 7, np.float32)  # comes out as sqrt(d), the most there can be
+    t.matches_oracle("rms_norm", lone_spike, t.uniform(4096), atol=LONG_SUM)
     # Without w in play, a mistake in the statistic shows on its own, and the other way round.
     t.matches_oracle("rms_norm", t.normal(2, 3, 40, mean=1.0), ones(40), atol=SHORT_SUM)
     w = t.uniform(40, std=5.0)

@@ -157,6 +157,8 @@ def attention_scale(t: Trial) -> None:
         t.matches_oracle("attention_forward", *qkv(t, D=D), causal=False, atol=ATTENTION)
     for scale in (0.7, 1.0, 0.0, -0.3, 2, None):
         attends(t, qkv(t, D=4), causal=False, scale=scale)
+    for scale in (0.0, -0.5):  # applied after the mask, these would undo it
+        attends(t, qkv(t, D=4), scale=scale)
 
 
 @attention.check(points=3)
@@ -199,9 +201,9 @@ def attention_long(t: Trial) -> None:
 def gqa_groups(t: Trial) -> None:
     """GQA: KV head 0 feeds 0-3"""
     q, k, v = qkv(t, H=8, H_kv=2)
-    before, _ = t.call("attention_forward", q, k, v)
+    before, _ = t.call("attention_forward", q, k, v, causal=False)
     k[:, 0], v[:, 0] = t.normal(2, 2, 6, 8)
-    after, _ = t.call("attention_forward", q, k, v)
+    after, _ = t.call("attention_forward", q, k, v, causal=False)
     t.close(after[:, 4:], before[:, 4:], "heads 4-7, after KV head 0 changes", atol=EXACT)
     for h in range(4):
         t.differs(after[:, h], before[:, h], f"head {h}, after KV head 0 changes", by=1e-3)
@@ -255,8 +257,10 @@ def hidden_keys(t: Trial) -> None:
     attends(t, shifted_logits(t, -20_000, 1), near(20_000), scale=0.25)
     attends(t, shifted_logits(t, 1, [-30_000] * 5 + [30_000]), near(30_000), scale=0.25)
     attends(t, shifted_logits(t, 1, [0, 0, 0, 1000, 0, 0]), near(1000), scale=0.25)
-    _, probs = t.call("attention_forward", *qkv(t))
-    t.close(np.triu(probs, 1), 0.0, "the weights of hidden keys", atol=EXACT)
+    # Below any finite mask in common use, float32 has no digits left to compare but these zeros.
+    for inputs in (qkv(t), shifted_logits(t, -1e6, 1e6)):
+        _, probs = t.call("attention_forward", *inputs, scale=0.25)
+        t.close(np.triu(probs, 1), 0.0, "the weights of hidden keys", atol=EXACT)
 
 
 @attention.check(points=3)
@@ -279,21 +283,6 @@ def attention_side_effects(t: Trial) -> None:
     for H_kv, S in ((4, 6), (4, 6), (2, 1), (2, 1)):
         t.call("attention_forward", *qkv(t, H=4, H_kv=H_kv, S=S, S_kv=6))
     t.had_no_side_effects("attention_forward")
-
-
-BEYOND_ANY_MODEL = Diagnosis(
-    "mask-finite",
-    "Your attention goes wrong for logits near -1e12, as it does with a finite mask such as -1e9. "
-    "No model gets there, so this costs nothing, but only -inf is always safe. See section 2.2.",
-)
-
-
-@attention.check(points=0, suspect=BEYOND_ANY_MODEL)
-def beyond_any_model(t: Trial) -> None:
-    """logits near -1e12 (extra)"""
-    q, k, v = qkv(t)
-    _, probs = t.call("attention_forward", 0 * q + 1e6, k - 1e6, v, scale=0.125)
-    t.close(np.triu(probs, 1), 0.0, "the weights of hidden keys", atol=EXACT)
 
 
 @rope.check(points=5)

@@ -67,16 +67,12 @@ class Attention(NamedTuple):
     scale: float
 
     def run(self) -> Pair:
-        # With the identity as further value channels, the kernel also returns its weights.
-        keys = self.k.shape[2]
-        identity = torch.eye(keys, dtype=self.v.dtype).expand(*self.v.shape[:3], keys)
-        values = torch.cat([self.v, identity], dim=-1)
         with sdpa_kernel(SDPBackend.MATH):
             # Not is_causal, which is aligned top-left and so is wrong for decoding.
-            both = F.scaled_dot_product_attention(
-                self.q, self.k, values, self.visible, scale=self.scale, enable_gqa=True
+            out = F.scaled_dot_product_attention(
+                self.q, self.k, self.v, self.visible, scale=self.scale, enable_gqa=True
             )
-        return both[..., :-keys], both[..., -keys:]
+        return out, self.masked().softmax(-1)
 
     def logits(self) -> Tensor:
         return self.scale * torch.einsum("bhqd,bhkd->bhqk", self.q, self.in_blocks(self.k))
