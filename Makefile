@@ -33,6 +33,9 @@ setup: ## Only the set-up, which every other target does when needed
 grade: setup ## [MOD=02 FILE= TRACK=mlx SEED= ONLY= HTML=]  Grade, or progress
 	@$(GRADER) grade $(WHAT) $(HOW)
 
+watch: setup ## MOD=02 [FILE= TRACK=mlx ONLY= HTML=]  Grade on every save
+	@$(GRADER) watch $(WHAT) $(HOW)
+
 pytest: setup ## MOD=02 [FILE= JSON=]  Run the same checks under pytest
 	@$(GRADER) pytest $(WHAT) $(call option,JSON,--json-report)
 

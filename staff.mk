@@ -5,6 +5,12 @@ VARIABLES += FROM OUT JOBS TO SOLUTIONS ASSIGNMENT WORKSHEET TRUSTED SEEDS NAME
 .PHONY: batch publish gradescope classroom50 verify starters module
 .PHONY: dev test lint bench accuracy mutants figures
 
+batch: setup ## MOD=02 FROM=zip-or-folder OUT=dir [SEED= JOBS=]  Grade a class
+	@$(GRADER) batch $(call argument,MOD) $(call argument,FROM) $(call option,OUT,--out) \
+		$(TRACK_OPTION) $(call option,SEED,--seed) $(call option,JOBS,--jobs) \
+		$(call option,ASSIGNMENT,--assignment) $(call option,WORKSHEET,--worksheet) \
+		$(if $(filter yes 1,$(TRUSTED)),--trusted)
+
 verify: setup ## [MOD=02 TRACK=mlx SEEDS=]  Grade the grader
 	@$(GRADER) verify $(call argument,MOD) $(TRACK_OPTION) $(call option,SEEDS,--seeds)
 

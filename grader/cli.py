@@ -55,16 +55,30 @@ def build_parser() -> Parser:
 
     def reports(add: Any) -> None:
         add("--only", metavar="TEXT", help="run the checks whose id, title or task holds TEXT")
-        for kind in ("json", "junit"):
+        for kind in ("json", "junit", "html"):
             add(f"--{kind}", type=path, metavar="PATH", help=f"also write the report as {kind}")
 
     add = command("grade", "learn:grade", "grade one file, or show progress", with_worker=True)
     one_file(add, nargs="?")
     reports(add)
 
+    add = command("watch", "learn:watch", "grade on every save", with_worker=True)
+    one_file(add)
+    reports(add)
+
     add = command("pytest", "learn:run_pytest", "run the same checks under pytest")
     one_file(add)
     add("--json-report", type=path, metavar="PATH", help="write pytest-json-report's file")
+
+    add = command("batch", "teach:batch", "grade a class", with_worker=True)
+    module_and_track(add)
+    add("source", metavar="SOURCE", type=path, help="a folder or a zip of submissions")
+    add("--out", required=True, type=path, metavar="DIR", help="where the results go")
+    add("--seed", type=int, metavar="N", help="default: a new secret one, or DIR's earlier one")
+    add("--jobs", type=positive, metavar="N", help="default: one for each core")
+    add("--assignment", metavar="TITLE", help="the assignment's title in Canvas")
+    add("--worksheet", type=path, metavar="CSV", help="Moodle's grading worksheet, to be filled")
+    add("--trusted", action="store_true", help="grade even where submissions cannot be confined")
 
     add = command("verify", "author:verify", "prove that a module grades rightly", with_worker=True)
     module_and_track(add, nargs="?")

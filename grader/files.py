@@ -13,3 +13,8 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_empty(folder: Path) -> bool:
+    """Whether it is safe to fill: absent, or holding no more than git and Finder leave."""
+    return not folder.exists() or {path.name for path in folder.iterdir()} <= {".git", ".DS_Store"}

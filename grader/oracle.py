@@ -58,9 +58,9 @@ def torch_version() -> str | None:
 
 class Oracle:
     def __init__(self, source: Path, folder: Path | None) -> None:
-        """With no folder, answers are kept in memory."""
+        """With no folder, answers are kept in memory only."""
         self._source, self._folder = source, folder
-        self._in_memory: dict[str, Answer] = {}
+        self._known: dict[str, Answer] = {}
         self._salt = hashlib.sha256(f"{torch_version()}".encode())
         for path in (source, *(PACKAGE / name for name in ENTRY_MAKERS)):
             self._salt.update(path.read_bytes())
@@ -80,10 +80,9 @@ class Oracle:
         for piece in wire.encode({call.exercise.name: call.named}):
             digest.update(piece)
         key = digest.hexdigest()
-        if not (answer := self._read(key)):
-            answer = self._compute(call)
-            self._write(key, answer)
-        return answer
+        if key not in self._known:
+            self._known[key] = self._read(key) or self._write(key, self._compute(call))
+        return self._known[key]
 
     def _compute(self, call: Call) -> Answer:
         outputs = self.reference.compute(call)
@@ -100,7 +99,7 @@ class Oracle:
 
     def _read(self, key: str) -> Answer | None:
         if self._folder is None:
-            return self._in_memory.get(key)
+            return None
         with suppress(OSError):
             stored = (self._folder / key).read_bytes()
             entry = memoryview(stored)[:-4]
@@ -109,13 +108,12 @@ class Oracle:
                 return Answer(**wire.decode(text_size, stored[wire.HEADER.size :]))
         return None
 
-    def _write(self, key: str, answer: Answer) -> None:
-        if self._folder is None:
-            self._in_memory[key] = answer
-            return
-        entry = b"".join(wire.encode(vars(answer)))
-        with suppress(OSError):  # a cache that cannot be written costs only time
-            write_atomically(self._folder / key, entry + _checksum(key, entry))
+    def _write(self, key: str, answer: Answer) -> Answer:
+        if self._folder:
+            entry = b"".join(wire.encode(vars(answer)))
+            with suppress(OSError):  # a cache that cannot be written costs only time
+                write_atomically(self._folder / key, entry + _checksum(key, entry))
+        return answer
 
 
 def _checksum(key: str, entry: bytes | memoryview) -> bytes:

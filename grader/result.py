@@ -105,6 +105,7 @@ class Report:
     sandbox: str
     device: str
     path: str
+    name: str
     sha256: str
     versions: dict[str, Any]
     tasks: dict[str, str]
@@ -113,10 +114,6 @@ class Report:
     notes: tuple[str, ...]
     next_step: str | None
     repeat: str
-
-    @property
-    def name(self) -> str:
-        return self.path.rpartition("/")[2]
 
     @property
     def score(self) -> int:

@@ -45,7 +45,7 @@ def examine(
 ) -> Report:
     oracle = oracle or assignment.oracle
     session = Session(assignment.exercises, learner, oracle, seed, assignment.least_atol)
-    repeat = partial(_command, assignment, submission.path, seed)
+    repeat = partial(_command, assignment, submission, seed)
     with np.errstate(all="ignore"):  # a learner's results are full of NaN and overflow
         rows = [_run(check, session) for check in assignment.select(only)]
         findings = diagnose(rows, learner.lines, repeat)
@@ -59,8 +59,9 @@ def examine(
         sandbox=learner.sandbox,
         device=learner.device,
         path=one_line(submission.path),
+        name=one_line(submission.name),
         sha256=submission.sha256,
-        versions=versions(),
+        versions=versions(assignment.track),
         tasks=assignment.tasks,
         checks=checks,
         findings=findings,
@@ -70,13 +71,18 @@ def examine(
     )
 
 
-def versions() -> dict[str, str | None]:
-    return {
+def versions(track: str) -> dict[str, str | None]:
+    found = {
         "grader": __version__,
         "torch": torch_version(),
         "numpy": np.__version__,
         "python": platform.python_version(),
     }
+    if track not in found:
+        from importlib.metadata import version  # too slow an import for the NumPy track
+
+        found[track] = version(track)
+    return found
 
 
 def _run(check: Check, session: Session) -> Row:
@@ -136,9 +142,10 @@ def _next_step(checks: Sequence[CheckResult], path: str) -> str | None:
     return None
 
 
-def _command(assignment: Assignment, path: str, seed: int, only: str | None) -> str:
+def _command(assignment: Assignment, submission: Submission, seed: int, only: str | None) -> str:
     """In the form that the user typed: through make or not."""
-    file = None if path == paths.as_typed(assignment.starter) else path
+    is_starter = submission.sent_as or submission.path == paths.as_typed(assignment.starter)
+    file = None if is_starter else submission.path
     track = None if assignment.track == "numpy" else assignment.track
     options = {"FILE": file, "TRACK": track, "SEED": seed or None, "ONLY": only}
     given = {key: shlex.quote(one_line(str(value))) for key, value in options.items() if value}

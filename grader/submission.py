@@ -17,11 +17,21 @@ from grader.text import one_line
 class Submission:
     path: str
     source: bytes
+    sent_as: str = ""  # the name under which a student handed it in
+
+    @classmethod
+    def handed_in(cls, starter: str, name: str, source: bytes) -> Self:
+        """Its feedback speaks of the file where the student has it."""
+        return cls(f"starter/{starter}", source, name)
 
     @classmethod
     def read(cls, path: Path) -> Self:
         with path.open("rb") as file:
             return cls(paths.as_typed(path), file.read(limits.SOURCE_BYTES + 1))
+
+    @property
+    def name(self) -> str:
+        return (self.sent_as or self.path).rpartition("/")[2]
 
     @property
     def sha256(self) -> str:

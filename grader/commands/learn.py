@@ -2,6 +2,7 @@
 
 import importlib
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from grader import course, paths, runner
@@ -12,7 +13,8 @@ from grader.result import Report
 from grader.submission import Submission
 from grader.text import listed, one_line
 
-RENDERERS = {"json": "as_json", "junit": "junit"}
+RENDERERS = {"json": "as_json", "junit": "junit", "html": "page"}
+CLEAR_SCREEN = "\033[H\033[2J"
 
 
 def grade(args: Namespace) -> int:
@@ -22,6 +24,20 @@ def grade(args: Namespace) -> int:
     report = _grade_and_write(assignment, file_to_grade(assignment, args.file), args)
     print(table.render(report, table.wants_colour()), end="")
     return report.verdict != "pass"
+
+
+def watch(args: Namespace) -> int:
+    from grader.watching import saves
+
+    assignment = course.load(args.module, args.track)
+    file = file_to_grade(assignment, args.file)
+    colour = table.wants_colour()
+    for _ in saves(file):
+        with suppress(FileNotFoundError):  # between an editor's two renames; the second is coming
+            report = _grade_and_write(assignment, file, args)
+            print(CLEAR_SCREEN if colour else "", table.render(report, colour), sep="", end="")
+            print("Watching for the next save; Ctrl-C stops.\n", flush=True)
+    return 0
 
 
 def run_pytest(args: Namespace) -> int:

@@ -1,0 +1,96 @@
+"""Brings a results folder up to date with a class's submissions."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator
+from contextlib import closing
+
+from tqdm import tqdm
+
+from grader import course, paths, runner
+from grader.classroom.choice import NoChoice, choose
+from grader.classroom.judges import Job, Judges
+from grader.classroom.results import Record, Results
+from grader.classroom.roster import Student
+from grader.course import FULL_MARKS, Assignment
+from grader.report import as_json, page
+from grader.standin import StandIn
+from grader.submission import Submission
+from grader.text import one_line
+
+
+class Batch:
+    def __init__(self, assignment: Assignment, students: list[Student], results: Results) -> None:
+        self._assignment, self._students, self._results = assignment, students, results
+        self._grader = _fingerprint_of_grader(assignment, results.seed)
+        self.graded = self.unchanged = 0
+
+    def run(self, judges: int) -> None:
+        with tqdm(total=len(self._students), unit=" students", disable=None) as progress:
+            jobs = self._jobs(progress)
+            if not (first := next(jobs, None)):
+                return
+            self._fill_cache()
+            pool = Judges(self._assignment.number, self._assignment.track, self._results)
+            with closing(pool.grade(itertools.chain([first], jobs), judges)) as ended:
+                for job, fault in ended:
+                    if fault:
+                        reason = f"a fault of the grader, so run it again: {one_line(repr(fault))}"
+                        self._not_graded(job.slug, job.student, "fault", reason)
+                    self.graded += not fault
+                    progress.update()
+
+    def _jobs(self, progress: tqdm) -> Iterator[Job]:
+        """Settles those who need no grading on the way."""
+        wanted = self._assignment.file
+        modules = map(course.read_module, course.module_folders())
+        course_files = {name for module in modules for name in module.files.values()}
+        for student in self._students:
+            about: Record = {key: getattr(student, key) for key in ("name", "id", "system", "late")}
+            about |= {"file": "", "notes": student.notes}
+            try:
+                choice = choose(student.files, wanted, course_files)
+            except NoChoice as doubt:
+                self._not_graded(student.slug, about, doubt.verdict, str(doubt))
+                progress.update()
+                continue
+            about |= {"file": choice.name, "notes": [*student.notes, *choice.notes]}
+            submission = Submission.handed_in(wanted, choice.name, choice.source)
+            inputs = json.dumps([self._grader, submission.sha256, about])
+            fingerprint = hashlib.sha256(inputs.encode()).hexdigest()
+            if self._results.is_current(student.slug, fingerprint):
+                self.unchanged += 1
+                progress.update()
+            else:
+                yield Job(student.slug, about, fingerprint, submission)
+
+    def _fill_cache(self) -> None:
+        """Here, once, or every judge would import torch."""
+        stand_in = StandIn(self._assignment.oracle.reference)
+        runner.examine(self._assignment, Submission("", b""), stand_in, self._results.seed)
+
+    def _not_graded(self, slug: str, student: Record, verdict: str, reason: str) -> None:
+        record = {
+            "schema": as_json.SCHEMA,
+            "module": self._assignment.number,
+            "track": self._assignment.track,
+            "seed": self._results.seed,
+            "verdict": verdict,
+            "score": None,
+            "max_score": FULL_MARKS,
+            "diagnoses": [],
+            "checks": [],
+            "student": student | {"notes": [reason, *student["notes"]]},
+        }
+        notice = f"Not graded: {reason}"
+        self._results.write(slug, record, notice + "\n", page.notice(student["name"], notice))
+
+
+def _fingerprint_of_grader(assignment: Assignment, seed: int) -> str:
+    """Changes whenever anything but the submission could change a mark or its feedback."""
+    digest = hashlib.sha256(json.dumps([seed, runner.versions(assignment.track)]).encode())
+    code = [*assignment.folder.glob("*.py"), *paths.PACKAGE.rglob("*.py")]
+    for path in sorted([*code, *paths.PACKAGE.glob("report/templates/*")]):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

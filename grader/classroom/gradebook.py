@@ -1,0 +1,122 @@
+"""The class in one table, and the figures that an instructor wants from it."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from statistics import median
+
+from grader.classroom.results import Record
+from grader.course import FULL_MARKS
+from grader.text import counted
+
+TOP = 8
+BANDS = [f"{low}-{low + 9}" for low in range(0, FULL_MARKS, 10)] + [str(FULL_MARKS)]
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    slug: str
+    name: str
+    id: str
+    system: str
+    late: bool
+    verdict: str
+    score: int | None  # None where there is no grade, which is not a grade of 0
+    subtotals: dict[str, int]
+    diagnosis: str
+    file: str
+    note: str
+
+
+@dataclass
+class Gradebook:
+    tasks: Sequence[str]
+    marks: list[Mark] = field(default_factory=list)
+    failed_checks: Counter[str] = field(default_factory=Counter)
+    mistakes: Counter[str] = field(default_factory=Counter)
+
+    def add(self, slug: str, record: Record) -> None:
+        student, subtotals = record["student"], Counter[str]()
+        for check in record["checks"]:
+            subtotals[check["task"]] += check["points"]
+            if check["points"] < check["max_points"]:
+                self.failed_checks[check["title"]] += 1
+        causes = [diagnosis["id"] for diagnosis in record["diagnoses"]]
+        self.mistakes.update(causes)
+        self.marks.append(
+            Mark(
+                slug,
+                **{key: student[key] for key in ("name", "id", "system", "late", "file")},
+                verdict=record["verdict"],
+                score=record["score"],
+                subtotals=dict(subtotals),
+                diagnosis=causes[0] if causes else "",
+                note="; ".join(student["notes"]),
+            )
+        )
+
+    @property
+    def scores(self) -> list[int]:
+        return [mark.score for mark in self.marks if mark.score is not None]
+
+    @property
+    def flagged(self) -> list[Mark]:
+        return [mark for mark in self.marks if mark.note]
+
+    @property
+    def headline(self) -> str:
+        graded = f"{counted(len(self.marks), 'student')}, {len(self.scores):,} graded"
+        if not (scores := self.scores):
+            return graded
+        passed = sum(mark.verdict == "pass" for mark in self.marks)
+        return f"{graded}, {passed:,} passed; mean {sum(scores) / len(scores):.1f}, median {median(scores):g}"
+
+    @property
+    def charts(self) -> dict[str, list[tuple[str, int]]]:
+        bands = Counter(BANDS[score // 10] for score in self.scores)
+        return {
+            "Scores": [(band, bands[band]) for band in reversed(BANDS)],
+            "Checks most failed": self.failed_checks.most_common(TOP),
+            "Commonest mistakes": self.mistakes.most_common(TOP),
+        }
+
+    def as_csv(self) -> str:
+        tasks = [f"task {task}" for task in self.tasks]
+        header = ["student", "score", "max_score", "verdict", *tasks]
+        header += ["diagnosis", "late", "id", "file", "note", "feedback"]
+        rows = (
+            [
+                *(mark.name, mark.score, FULL_MARKS, mark.verdict),
+                *map(mark.subtotals.get, self.tasks),
+                *(mark.diagnosis, "late" * mark.late, mark.id, mark.file, mark.note),
+                f"feedback/{mark.slug}.html",
+            ]
+            for mark in self.marks
+        )
+        return spreadsheet([header, *rows])
+
+    def as_text(self) -> str:
+        lines = [self.headline]
+        for title, bars in self.charts.items():
+            if longest := max((count for _, count in bars), default=0):
+                lines += ["", title]
+                lines += [f"  {what:<26}{n:>5} {'#' * round(40 * n / longest)}" for what, n in bars]
+        if self.flagged:
+            lines += ["", "To look at"]
+            lines += [f"  {mark.name} ({mark.verdict}): {mark.note}" for mark in self.flagged]
+        return "\n".join(map(str.rstrip, lines)) + "\n"
+
+
+def spreadsheet(rows: Iterable[Sequence[object]], delimiter: str = ",") -> str:
+    """CSV that Excel reads as UTF-8, and in which no text can act as a formula."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(map(_inert, row) for row in rows)
+    return "\N{BYTE ORDER MARK}" + text.getvalue()
+
+
+def _inert(cell: object) -> object:
+    # A lone dash is Moodle's word for "never".
+    formula = isinstance(cell, str) and cell != "-" and cell.lstrip().startswith(tuple("=+-@"))
+    return f"'{cell}" if formula else cell

@@ -1,0 +1,68 @@
+"""Marks in the forms that Canvas and Moodle import."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from grader.classroom.gradebook import Mark, spreadsheet
+from grader.course import FULL_MARKS
+from grader.errors import UsageError
+
+MAXIMUM = re.compile(r"\d+[.,]\d+|\d+")
+PARTICIPANT = re.compile(r"\D+(\d+)")
+
+
+def canvas_import(marks: Sequence[Mark], assignment: str) -> str:
+    """Students with no grade are left out, since an empty cell would wipe a mark given by hand."""
+    rows = [
+        [mark.name, mark.id if mark.system == "canvas" else "", "", mark.score]
+        for mark in marks
+        if mark.score is not None
+    ]
+    header = ["Student", "ID", "Section", assignment]
+    return spreadsheet([header, ["Points Possible", "", "", FULL_MARKS], *rows])
+
+
+class Worksheet:
+    """Moodle's offline grading worksheet.
+
+    Its headings are in the instructor's language, so columns are found by what they hold: the
+    identifier comes first, and the grade just before the maximum, which is the same on all rows.
+    """
+
+    def __init__(self, path: Path) -> None:
+        again = "download it again from Moodle"
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise UsageError(f"{path} is not UTF-8; {again}") from None
+        self._delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+        table = csv.reader(io.StringIO(text), delimiter=self._delimiter)
+        self._header, *self._rows = [row for row in table if "".join(row).strip()] or [[]]
+        if not self._rows or not all(PARTICIPANT.fullmatch(row[0].strip()) for row in self._rows):
+            raise UsageError(f"{path} is not a grading worksheet with identifiers first; {again}")
+        if any(len(row) != len(self._header) for row in self._rows):
+            raise UsageError(f"the rows of {path} differ in length; {again}")
+        columns = [{cell.strip() for cell in column} for column in zip(*self._rows, strict=True)]
+        constant = [i for i, c in enumerate(columns) if len(c) == 1 and MAXIMUM.fullmatch(min(c))]
+        if not constant:
+            raise UsageError(f"{path} has no maximum grade: the assignment must use points")
+        # Moodle writes decimals there; a word count or a mark in a later column has none.
+        column = max(constant, key=lambda i: (not min(columns[i]).isdigit(), i))
+        self._grade_column, self._maximum = column - 1, min(columns[column])
+
+    def filled(self, marks: Sequence[Mark]) -> tuple[str, list[Mark]]:
+        """The worksheet with the scores, scaled to its maximum; and the marks that it lacks."""
+        graded = [mark for mark in marks if mark.score is not None]
+        by_id = {mark.id: mark for mark in graded if mark.system == "moodle"}
+        rows, placed = [], set()
+        for row in map(list, self._rows):
+            if mark := by_id.get(PARTICIPANT.sub(r"\1", row[0].strip())):
+                grade = (mark.score or 0) * float(self._maximum.replace(",", ".")) / FULL_MARKS
+                row[self._grade_column] = f"{grade:.2f}".replace(".", "," if "," in self._maximum else ".")
+                placed.add(mark.slug)
+            rows.append(row)
+        unplaced = [mark for mark in graded if mark.slug not in placed]
+        return spreadsheet([self._header, *rows], self._delimiter), unplaced

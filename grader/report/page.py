@@ -1,0 +1,31 @@
+"""The report as one HTML page that needs no network and runs no script."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from grader.report import heatmap, table
+from grader.result import Report
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("grader.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_TEMPLATES.globals.update(draw=heatmap.draw, details=table.details, tags=table.TAGS)
+
+
+def fill(template: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(template).render(values)
+
+
+def render(report: Report, student: str = "") -> str:
+    title = f"Module {report.module}: {report.title}"
+    return fill("report.html", title=title, report=report, student=student)
+
+
+def notice(student: str, text: str) -> str:
+    return fill("base.html", title=student, notice=text)

@@ -1,0 +1,65 @@
+"""Tries the confinement from the inside, before any stranger's code depends on it."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from grader.errors import GraderFault
+from grader.exercise import Call, Exercise
+from grader.result import Problem
+from grader.sandbox.launcher import Launcher
+from grader.sandbox.learner import SandboxedLearner
+from grader.submission import Submission
+
+PROBE = b"""
+import os, socket
+
+def read(path):
+    os.close(os.open(path, os.O_RDONLY))
+
+def write(path):
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT))
+
+def connect(_):
+    socket.socket().close()
+
+def start(_):
+    os.fork() or os._exit(0)
+
+def signal(pid):
+    os.kill(pid, 0)
+
+def succeeds(action, target):
+    try:
+        globals()[action](target)
+    except OSError:
+        return 0
+    return 1
+"""
+SUCCEEDS = Exercise("succeeds(action, target) -> flag")
+
+
+def holes(launcher: Launcher, secrets: Iterable[Path]) -> list[str]:
+    """What a submission could do that it must not; empty if the confinement holds."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o777)
+        attempts: dict[str, tuple[str, str | int]] = {
+            "write files": ("write", f"{folder}/canary"),
+            "use the network": ("connect", ""),
+            "start programs": ("start", ""),
+            "signal the grader": ("signal", os.getpid()),
+            "read the grader's environment": ("read", f"/proc/{os.getpid()}/environ"),
+            **{f"read {path}": ("read", str(path.absolute())) for path in secrets},
+        }
+        probe = SandboxedLearner(launcher, Submission("probe", PROBE), {SUCCEEDS.name: SUCCEEDS})
+        with closing(probe):
+            replies = {what: probe.call(Call(SUCCEEDS, how, {})) for what, how in attempts.items()}
+    found = []
+    for what, reply in replies.items():
+        if isinstance(reply, Problem):
+            raise GraderFault(f"the test of the confinement did not run: {reply.message}")
+        if reply.values[0]:
+            found.append(what)
+    return found
