@@ -25,8 +25,8 @@ def malformed(call: Call, reply: Reply) -> Problem | None:
         subject = f"{name} of {exercise.name}" if several else f"the result of {exercise.name}"
         if isinstance(value, Unsent) and (value.type or value.dtype == "object"):
             return _wrong_type(f"Expected an array of numbers as {subject}, not {_kind((value,))}.")
-        if value.shape != call.shape_of(name):
-            message = f"{subject} has shape {value.shape}, expected {call.shape_of(name)}"
+        if value.shape != call.shapes[name]:
+            message = f"{subject} has shape {value.shape}, expected {call.shapes[name]}"
             return Problem("fail", message)
         if isinstance(value, Unsent) or not _dtype_fits(call, value.dtype):
             message = f"{subject} has dtype {value.dtype}, expected {call.dtype}"

@@ -9,7 +9,6 @@ from grader.errors import UsageError
 from grader.exercise import Exercise
 from grader.loading import load_file
 from grader.module import Check, Module
-from grader.oracle import Oracle
 from grader.text import listed, one_line
 
 FULL_MARKS = 100
@@ -45,10 +44,6 @@ class Assignment:
     @cached_property
     def exercises(self) -> dict[str, Exercise]:
         return {exercise.name: exercise for exercise in self.module.exercises}
-
-    @cached_property
-    def oracle(self) -> Oracle:
-        return Oracle(self.folder / "oracle.py", paths.cache_folder())
 
     def select(self, only: str | None) -> tuple[Check, ...]:
         """The check with this id, or else all whose id, title or task holds the text."""

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from grader.sandbox import wire
+
 ANY_LEADING = "..."
 
 
@@ -49,6 +51,14 @@ class Call:
     exercise: Exercise
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
+    traced: bool = False  # whether to count its Python steps
+
+    @cached_property
+    def encoded(self) -> wire.Encoded:
+        """What the worker receives, and what the oracle's answer is filed under."""
+        strided = {name: a.strides for name, a in self.arrays.items() if not a.flags.c_contiguous}
+        request = {"name": self.exercise.name, "given": self.named, "positional": len(self.args)}
+        return wire.encode(request | {"strides": strided, "traced": self.traced})
 
     @cached_property
     def named(self) -> dict[str, Any]:
@@ -72,12 +82,15 @@ class Call:
             sizes.update((axis, (size,)) for axis, size in zip(axes, shape, strict=True))
         return sizes
 
-    def shape_of(self, output: str) -> tuple[int, ...]:
-        shape: list[int] = []
-        for axis in self.exercise.gives[output]:
-            factors = [size for name in axis.split("*") for size in self.sizes[name]]
-            shape += factors if axis == ANY_LEADING else [math.prod(factors)]
-        return tuple(shape)
+    @cached_property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of each output."""
+        shapes = dict.fromkeys(self.exercise.gives, tuple[int, ...]())
+        for output, axes in self.exercise.gives.items():
+            for axis in axes:
+                sizes = tuple(size for name in axis.split("*") for size in self.sizes[name])
+                shapes[output] += sizes if axis == ANY_LEADING else (math.prod(sizes),)
+        return shapes
 
     def axes_of(self, output: str) -> tuple[str, ...]:
         axes = self.exercise.gives[output]
@@ -85,7 +98,7 @@ class Call:
             return axes
         return (*(f"axis {i}" for i in range(len(self.sizes[ANY_LEADING]))), *axes[1:])
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype:
         floats = [array.dtype for array in self.arrays.values() if array.dtype.kind == "f"]
         fixed = self.exercise.dtype or self.named.get("dtype")
@@ -93,7 +106,7 @@ class Call:
 
     @property
     def size(self) -> int:
-        outputs = sum(math.prod(self.shape_of(output)) for output in self.exercise.gives)
+        outputs = sum(map(math.prod, self.shapes.values()))
         return outputs + sum(array.size for array in self.arrays.values())
 
     def __str__(self) -> str:

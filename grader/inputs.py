@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -13,9 +14,11 @@ class Inputs:
     """Drawn from the seed and the check's own name, so a check run alone sees the same numbers."""
 
     def __init__(self, seed: int, check: str) -> None:
-        self.rng = np.random.default_rng(
-            int.from_bytes(hashlib.sha256(f"{seed}/{check}".encode()).digest())
-        )
+        self._key = f"{seed}/{check}".encode()
+
+    @cached_property
+    def rng(self) -> "np.random.Generator":
+        return np.random.default_rng(int.from_bytes(hashlib.sha256(self._key).digest()))
 
     def normal(
         self, *shape: int, std: float = 1.0, mean: float = 0.0, dtype: type = np.float32

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 SAMPLE_SIZE = 400
 SAMPLE_STRIDE = 7919  # a prime, so that the sample follows no axis
 # All the code that decides what an entry holds, apart from the module's own oracle.
-ENTRY_MAKERS = ("oracle.py", "reference.py", "sandbox/wire.py")
+ENTRY_MAKERS = ("oracle.py", "reference.py", "exercise.py", "sandbox/wire.py")
 
 
 class OracleMissing(Exception):
@@ -77,7 +77,7 @@ class Oracle:
 
     def answer(self, call: Call) -> Answer:
         digest = self._salt.copy()
-        for piece in wire.encode({call.exercise.name: call.named}):
+        for piece in call.encoded:
             digest.update(piece)
         key = digest.hexdigest()
         if key not in self._known:

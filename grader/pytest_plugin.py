@@ -47,7 +47,7 @@ class ModuleChecks(pytest.File):
     @cached_property
     def report(self) -> "Report":
         """One run serves all items, so that they show just what `make grade` shows."""
-        from grader import runner
+        from grader.runner import Exam
         from grader.sandbox.launcher import Launcher
         from grader.submission import Submission
 
@@ -56,7 +56,7 @@ class ModuleChecks(pytest.File):
         if not file.is_file():
             pytest.exit(f"there is no file {file}", pytest.ExitCode.USAGE_ERROR)
         with Launcher(option.track) as launcher:
-            return runner.grade(self.assignment, Submission.read(file), launcher, option.grader_seed)
+            return Exam(self.assignment, option.grader_seed).grade(Submission.read(file), launcher)
 
 
 class CheckItem(pytest.Item):

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -20,57 +20,76 @@ from grader.sandbox.launcher import Launcher
 from grader.sandbox.learner import Learner, SandboxedLearner
 from grader.submission import Submission
 from grader.text import one_line
-from grader.trial import CannotContinue, Session, Trial
+from grader.trial import CannotContinue, Question, Session, Trial
+
+NO_FILE = Submission("", b"")
 
 
-def grade(
-    assignment: Assignment,
-    submission: Submission,
-    launcher: Launcher,
-    seed: int = 0,
-    only: str | None = None,
-    oracle: Oracle | None = None,
-) -> Report:
-    with closing(SandboxedLearner(launcher, submission, assignment.exercises)) as learner:
-        return examine(assignment, submission, learner, seed, only, oracle)
+class Exam:
+    """One module's checks on one seed, for any number of files."""
+
+    def __init__(
+        self, assignment: Assignment, seed: int = 0, only: str | None = None, cached: bool = True
+    ) -> None:
+        self.assignment, self._seed, self._only = assignment, seed, only
+        self._checks = assignment.select(only)
+        self.oracle = Oracle(assignment.folder / "oracle.py", paths.cache_folder() if cached else None)
+        # Most checks ask every file the same questions; asking from memory saves a third.
+        self._scripts: dict[str, list[Question]] = {}
+
+    def grade(self, submission: Submission, launcher: Launcher) -> Report:
+        with closing(SandboxedLearner(launcher, submission, self.assignment.exercises)) as learner:
+            return self.examine(learner, submission)
+
+    def examine(self, learner: Learner, submission: Submission = NO_FILE) -> Report:
+        assignment, seed = self.assignment, self._seed
+        session = Session(assignment.exercises, learner, self.oracle, seed, assignment.least_atol)
+        repeat = partial(_command, assignment, submission, seed)
+        with np.errstate(all="ignore"):  # a learner's results are full of NaN and overflow
+            rows = [self._run(check, session) for check in self._checks]
+            findings = diagnose(rows, learner.lines, repeat)
+        checks = _soften_unscored([row.result for row in rows])
+        return Report(
+            module=assignment.number,
+            title=assignment.module.title,
+            track=assignment.track,
+            seed=seed,
+            only=self._only,
+            sandbox=learner.sandbox,
+            device=learner.device,
+            path=one_line(submission.path),
+            name=one_line(submission.name),
+            sha256=submission.sha256,
+            versions=versions(assignment.track),
+            tasks=assignment.tasks,
+            checks=checks,
+            findings=findings,
+            notes=tuple(dict.fromkeys([*session.notes, *_advice(rows)])),
+            next_step=_next_step(checks, one_line(submission.path)),
+            repeat=repeat(self._only),
+        )
+
+    def _run(self, check: Check, session: Session) -> Row:
+        trial = Trial(session, check.id)
+        with suppress(CannotContinue):
+            if script := self._scripts.get(check.id):
+                trial.ask_again(script)
+            else:
+                check.run(trial)
+                self._scripts[check.id] = trial.script or []
+        result = CheckResult(
+            check.id,
+            check.title,
+            check.task,
+            check.points,
+            error=max(trial.errors, key=lambda error: error.share_of_bound, default=None),
+            movement=min(trial.movements, key=lambda one: one.share_of_bound, default=None),
+            problem=trial.problem,
+        )
+        return Row(check, trial, result)
 
 
-def examine(
-    assignment: Assignment,
-    submission: Submission,
-    learner: Learner,
-    seed: int = 0,
-    only: str | None = None,
-    oracle: Oracle | None = None,
-) -> Report:
-    oracle = oracle or assignment.oracle
-    session = Session(assignment.exercises, learner, oracle, seed, assignment.least_atol)
-    repeat = partial(_command, assignment, submission, seed)
-    with np.errstate(all="ignore"):  # a learner's results are full of NaN and overflow
-        rows = [_run(check, session) for check in assignment.select(only)]
-        findings = diagnose(rows, learner.lines, repeat)
-    checks = _soften_unscored([row.result for row in rows])
-    return Report(
-        module=assignment.number,
-        title=assignment.module.title,
-        track=assignment.track,
-        seed=seed,
-        only=only,
-        sandbox=learner.sandbox,
-        device=learner.device,
-        path=one_line(submission.path),
-        name=one_line(submission.name),
-        sha256=submission.sha256,
-        versions=versions(assignment.track),
-        tasks=assignment.tasks,
-        checks=checks,
-        findings=findings,
-        notes=tuple(dict.fromkeys([*session.notes, *_advice(rows)])),
-        next_step=_next_step(checks, one_line(submission.path)),
-        repeat=repeat(only),
-    )
-
-
+@cache
 def versions(track: str) -> dict[str, str | None]:
     found = {
         "grader": __version__,
@@ -83,22 +102,6 @@ def versions(track: str) -> dict[str, str | None]:
 
         found[track] = version(track)
     return found
-
-
-def _run(check: Check, session: Session) -> Row:
-    trial = Trial(session, check.id)
-    with suppress(CannotContinue):
-        check.run(trial)
-    result = CheckResult(
-        check.id,
-        check.title,
-        check.task,
-        check.points,
-        error=max(trial.errors, key=lambda error: error.share_of_bound, default=None),
-        movement=min(trial.movements, key=lambda one: one.share_of_bound, default=None),
-        problem=trial.problem,
-    )
-    return Row(check, trial, result)
 
 
 def _soften_unscored(checks: Sequence[CheckResult]) -> tuple[CheckResult, ...]:

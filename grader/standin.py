@@ -18,7 +18,7 @@ class StandIn:
         self._reference, self._variant = reference, variant
         self.lines: dict[str, int] = {}
 
-    def call(self, call: Call, *, traced: bool = False) -> Reply | Problem:
+    def call(self, call: Call) -> Reply | Problem:
         try:
             outputs = self._reference.compute(call, self._variant)
         except (RuntimeError, IndexError) as error:

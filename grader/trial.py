@@ -36,6 +36,13 @@ class Session:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Question:
+    call: Call
+    answer: Answer
+    atol: float
+
+
 @dataclass(frozen=True, eq=False)
 class Observation:
     """One call that was held against the oracle: the evidence for a diagnosis."""
@@ -59,37 +66,40 @@ class Trial(Inputs):
         self.errors: list[Distance] = []
         self.movements: list[Distance] = []
         self.repeats_alone = True
+        # All that the check did, as long as that is only to ask the oracle's questions.
+        self.script: list[Question] | None = []
 
-    def matches_oracle(self, name: str, /, *args: Any, atol: float, **kwargs: Any) -> Any:
-        """Calls a function and compares each output with torch's. Returns them if they agree."""
-        call, outcome = self._call(name, args, kwargs)
+    def matches_oracle(self, name: str, /, *args: Any, atol: float, **kwargs: Any) -> None:
+        """Calls a function and compares each output with torch's."""
+        call = Call(self._session.exercises[name], args, kwargs)
+        for array in call.arrays.values():
+            array.flags.writeable = False  # the call is kept, as evidence and for the next file
+        outcome = self._call(call)
         try:
-            answer = self._session.oracle.answer(call)
+            question = Question(call, self._session.oracle.answer(call), atol)
         except OracleMissing as missing:
             problem = outcome if isinstance(outcome, Problem) else Problem("skip", str(missing))
             raise self._stop(problem) from None
-        if isinstance(outcome, Problem):
-            self._problems.append((np.inf, outcome))
-            self.observations.append(Observation(call, answer, None, None, outcome))
-            return None
-        outputs = zip(call.exercise.gives, outcome, answer.outputs, strict=True)
-        atol = self._tolerance(atol)
-        error, mismatch = self._compare(
-            [Mismatch(name, call.axes_of(name), got, want, atol) for name, got, want in outputs]
-        )
-        self.observations.append(Observation(call, answer, outcome, error, mismatch))
-        return None if mismatch else _unpacked(outcome)
+        self._mark(question, outcome)
+
+    def ask_again(self, questions: list[Question]) -> None:
+        """Does what the check did that left this script, without drawing or looking up anything."""
+        for question in questions:
+            self._mark(question, self._call(question.call))
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         """The function's result, whose type, shape and dtype are known to be right."""
-        return _unpacked(self._result(name, args, kwargs))
+        outputs = self._result(name, args, kwargs)
+        return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
     def close(self, got: np.ndarray, expected: Any, claim: str, *, atol: float) -> None:
         """`claim` says what is being compared, as in "each row's sum"."""
+        self.script = None
         expected = np.broadcast_to(expected, got.shape)
         self._compare([Mismatch(claim, (), got, expected, self._tolerance(atol))])
 
     def differs(self, one: np.ndarray, other: np.ndarray, claim: str, *, by: float) -> None:
+        self.script = None
         movement = compare.distance(one, other, by)
         self.movements.append(movement)
         if np.isnan(one).any() or np.isnan(other).any():
@@ -124,6 +134,7 @@ class Trial(Inputs):
 
         Only this check loses points for it, or one `*=` would cost a function all its marks.
         """
+        self.script = None
         seen = [(check, p) for name, check, p in self._session.side_effects if name in names]
         if seen:
             check, problem = max(seen, key=lambda one: one[0] == self._check)
@@ -140,35 +151,49 @@ class Trial(Inputs):
             return self._located(Problem("fail", message))
         return None
 
+    def _mark(self, question: Question, outcome: list[np.ndarray] | Problem) -> None:
+        call, answer, atol = question.call, question.answer, self._tolerance(question.atol)
+        if self.script is not None:
+            self.script.append(question)
+        if isinstance(outcome, Problem):
+            self._problems.append((np.inf, outcome))
+            self.observations.append(Observation(call, answer, None, None, outcome))
+            return
+        outputs = zip(call.exercise.gives, outcome, answer.outputs, strict=True)
+        error, mismatch = self._compare(
+            [Mismatch(name, call.axes_of(name), got, want, atol) for name, got, want in outputs]
+        )
+        self.observations.append(Observation(call, answer, outcome, error, mismatch))
+
     def _result(
         self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], *, traced: bool = False
     ) -> list[np.ndarray]:
-        call, outcome = self._call(name, args, kwargs, traced)
+        self.script = None
+        call = Call(self._session.exercises[name], args, kwargs, traced)
+        outcome = self._call(call)
         if isinstance(outcome, Problem):
             raise self._stop(outcome)
         self._did_work[name] = self._did_work.get(name) or not _is_idle(call, outcome)
         return outcome
 
-    def _call(
-        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], traced: bool = False
-    ) -> tuple[Call, list[np.ndarray] | Problem]:
-        call = Call(self._session.exercises[name], args, kwargs)
+    def _call(self, call: Call) -> list[np.ndarray] | Problem:
+        name = call.exercise.name
         self.functions.add(name)
-        reply = self._session.learner.call(call, traced=traced)
+        reply = self._session.learner.call(call)
         if isinstance(reply, Problem):
             # After a plain exception, further calls are cheap and add to the evidence.
             if reply.cause or reply.status != "error":
                 raise self._stop(reply)
-            return call, reply
+            return reply
         self._latest = call, reply
         if effect := _side_effect(name, reply):
             self._session.side_effects.append((name, self._check, self._located(effect)))
         if problem := compare.malformed(call, reply):
-            return call, self._located(problem)
+            return self._located(problem)
         outputs = [np.asarray(value) for value in reply.values]
         if call.exercise.float64_note and any(one.dtype != call.dtype for one in outputs):
             self._session.notes.append(call.exercise.float64_note)
-        return call, outputs
+        return outputs
 
     def _tolerance(self, atol: float) -> float:
         floors = (self._session.least_atol.get(name, 0) for name in self.functions)
@@ -199,10 +224,6 @@ class Trial(Inputs):
             return problem
         call, reply = self._latest
         return replace(problem, call=str(call), printed=reply.printed)
-
-
-def _unpacked(outputs: list[np.ndarray]) -> Any:
-    return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
 
 def _is_idle(call: Call, outputs: list[np.ndarray]) -> bool:

@@ -8,16 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from grader import course, runner
+from grader import course
 from grader.course import FULL_MARKS, Assignment
 from grader.errors import UsageError
 from grader.exercise import Call
-from grader.oracle import Oracle, OracleMissing
+from grader.oracle import OracleMissing
 from grader.publishing.starters import make_starter
 from grader.report.table import TITLE_WIDTH
 from grader.result import Problem, Report
+from grader.runner import Exam
 from grader.sandbox.launcher import Launcher
-from grader.sandbox.learner import Learner, Reply
+from grader.sandbox.learner import Reply
 from grader.standin import StandIn
 from grader.submission import Submission
 from grader.text import counted
@@ -31,9 +32,9 @@ class Idler(StandIn):
 
     echoes = False
 
-    def call(self, call: Call, *, traced: bool = False) -> Reply | Problem:
+    def call(self, call: Call) -> Reply | Problem:
         arguments = call.arrays.values() if self.echoes else ()
-        shapes = map(call.shape_of, call.exercise.gives)
+        shapes = call.shapes.values()
         values = [next((a for a in arguments if a.shape == s), np.zeros(s)) for s in shapes]
         return Reply(tuple(v.astype(call.dtype) for v in values), "tuple" * (len(values) > 1))
 
@@ -47,7 +48,7 @@ class Meddler(StandIn):
 
     function = ""
 
-    def call(self, call: Call, *, traced: bool = False) -> Reply | Problem:
+    def call(self, call: Call) -> Reply | Problem:
         reply = super().call(call)
         meddles = call.exercise.name == self.function
         return replace(reply, overwritten=(self.function,)) if meddles else reply  # type: ignore
@@ -66,9 +67,9 @@ class Verification:
         yield "the lesson, the oracle and the solution exist", missing
         if missing:
             return
-        self._oracle = Oracle(assignment.folder / "oracle.py", None)
+        self._exam = Exam(assignment, cached=False)
         try:
-            self._reference = self._oracle.reference
+            self._reference = self._exam.oracle.reference
         except OracleMissing as error:
             raise UsageError(f"{error}; run `make setup`") from None
         yield f"{counted(len(assignment.checks), 'row')} give {FULL_MARKS} points", list(self._rows())
@@ -84,13 +85,8 @@ class Verification:
         yield "all advice points to a section of a lesson", list(self._advice())
 
     def _grade(self, source: bytes, seed: int = 0) -> Report:
-        # Other seeds' answers are not kept: hundreds would fill the memory.
-        oracle = Oracle(self._assignment.folder / "oracle.py", None) if seed else self._oracle
-        submission = Submission(self._assignment.file, source)
-        return runner.grade(self._assignment, submission, self._launcher, seed, oracle=oracle)
-
-    def _examine(self, learner: Learner) -> Report:
-        return runner.examine(self._assignment, Submission("", b""), learner, oracle=self._oracle)
+        exam = Exam(self._assignment, seed, cached=False) if seed else self._exam
+        return exam.grade(Submission(self._assignment.file, source), self._launcher)
 
     def _rows(self) -> Iterator[str]:
         checks = self._assignment.checks
@@ -141,7 +137,7 @@ class Verification:
                 yield f"{check.id} is {check.status} on the starter; does it call the learner?"
 
     def _doing_nothing(self) -> Verdict:
-        reports = [self._examine(kind(self._reference)) for kind in (Idler, Echo)]
+        reports = [self._exam.examine(kind(self._reference)) for kind in (Idler, Echo)]
         best = max(reports, key=lambda report: report.score)
         earning = [f"{check.id} gives it {check.points}" for check in best.checks if check.points]
         claim = f"returning zeros or the input scores {best.score}, of at most {MOST_FOR_NOTHING}"
@@ -150,7 +146,7 @@ class Verification:
     def _side_effects(self) -> Iterator[str]:
         meddler = Meddler(self._reference)
         for meddler.function in self._scored:
-            if self._examine(meddler).verdict != "fail":
+            if self._exam.examine(meddler).verdict != "fail":
                 yield f'no check calls t.had_no_side_effects("{meddler.function}")'
 
     def _mistakes(self) -> Verdict:
@@ -159,7 +155,7 @@ class Verification:
         lowest = (FULL_MARKS, "none")
         for variant in variants:
             mistake = variant.mistake
-            report = self._examine(StandIn(self._reference, variant))
+            report = self._exam.examine(StandIn(self._reference, variant))
             named = [diagnosis.id for diagnosis in report.diagnoses]
             lowest = min(lowest, (report.score, mistake.id))
             form = f"{mistake.id} in {mistake.of} (form {mistake.ways.index(variant.compute) + 1})"

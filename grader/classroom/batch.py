@@ -67,8 +67,8 @@ class Batch:
 
     def _fill_cache(self) -> None:
         """Here, once, or every judge would import torch."""
-        stand_in = StandIn(self._assignment.oracle.reference)
-        runner.examine(self._assignment, Submission("", b""), stand_in, self._results.seed)
+        exam = runner.Exam(self._assignment, self._results.seed)
+        exam.examine(StandIn(exam.oracle.reference))
 
     def _not_graded(self, slug: str, student: Record, verdict: str, reason: str) -> None:
         record = {

@@ -59,9 +59,9 @@ class Judges:
             pool.shutdown(cancel_futures=True)
 
     def _grade_one(self, job: Job) -> None:
-        assignment, launcher = _equipment(self.module, self.track)
+        exam, launcher = _equipment(self.module, self.track, self.results.seed)
         try:
-            report = runner.grade(assignment, job.submission, launcher, self.results.seed)
+            report = exam.grade(job.submission, launcher)
         except GraderFault:
             _equipment.cache_clear()  # the next student gets a new server
             raise
@@ -73,9 +73,9 @@ class Judges:
 
 
 @cache
-def _equipment(module: str, track: str) -> tuple[course.Assignment, Launcher]:
+def _equipment(module: str, track: str, seed: int) -> tuple[runner.Exam, Launcher]:
     launcher = Launcher(track)  # its server ends when this process does
-    return course.load(module, track), launcher
+    return runner.Exam(course.load(module, track), seed), launcher
 
 
 def _follow_parent() -> None:

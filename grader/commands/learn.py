@@ -5,11 +5,12 @@ from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from grader import course, paths, runner
+from grader import course, paths
 from grader.course import Assignment
 from grader.errors import UsageError
 from grader.report import table
 from grader.result import Report
+from grader.runner import Exam
 from grader.submission import Submission
 from grader.text import listed, one_line
 
@@ -21,7 +22,8 @@ def grade(args: Namespace) -> int:
     if args.module is None:
         return _progress(args)
     assignment = course.load(args.module, args.track)
-    report = _grade_and_write(assignment, file_to_grade(assignment, args.file), args)
+    exam = Exam(assignment, args.seed, args.only)
+    report = _grade_and_write(exam, file_to_grade(assignment, args.file), args)
     print(table.render(report, table.wants_colour()), end="")
     return report.verdict != "pass"
 
@@ -31,10 +33,11 @@ def watch(args: Namespace) -> int:
 
     assignment = course.load(args.module, args.track)
     file = file_to_grade(assignment, args.file)
+    exam = Exam(assignment, args.seed, args.only)
     colour = table.wants_colour()
     for _ in saves(file):
         with suppress(FileNotFoundError):  # between an editor's two renames; the second is coming
-            report = _grade_and_write(assignment, file, args)
+            report = _grade_and_write(exam, file, args)
             print(CLEAR_SCREEN if colour else "", table.render(report, colour), sep="", end="")
             print("Watching for the next save; Ctrl-C stops.\n", flush=True)
     return 0
@@ -67,11 +70,11 @@ def file_to_grade(assignment: Assignment, given: Path | None) -> Path:
     raise UsageError(one_line(f"there is no file {paths.as_typed(path)}; {exists}", 600))
 
 
-def _grade_and_write(assignment: Assignment, file: Path, args: Namespace) -> Report:
+def _grade_and_write(exam: Exam, file: Path, args: Namespace) -> Report:
     outputs = {name: path for kind, name in RENDERERS.items() if (path := getattr(args, kind))}
     for path in outputs.values():
         _refuse_to_overwrite(path, file)
-    report = runner.grade(assignment, Submission.read(file), args.launcher, args.seed, args.only)
+    report = exam.grade(Submission.read(file), args.launcher)
     for name, path in outputs.items():
         renderer = importlib.import_module(f"grader.report.{name}")
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -90,7 +93,7 @@ def _progress(args: Namespace) -> int:
     unfinished = []
     for assignment in course.load_all(args.track):
         submission = Submission.read(file_to_grade(assignment, None))
-        report = runner.grade(assignment, submission, args.launcher, args.seed)
+        report = Exam(assignment, args.seed).grade(submission, args.launcher)
         print(table.progress_line(report, table.wants_colour()))
         if report.verdict != "pass":
             unfinished.append(report)

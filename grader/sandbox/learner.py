@@ -41,7 +41,7 @@ class Learner(Protocol):
     device: str
     lines: dict[str, int]  # where each function is defined
 
-    def call(self, call: Call, *, traced: bool = False) -> Reply | Problem: ...
+    def call(self, call: Call) -> Reply | Problem: ...
 
 
 class SandboxedLearner:
@@ -66,19 +66,11 @@ class SandboxedLearner:
             self._worker = None
             worker.stop()
 
-    def call(self, call: Call, *, traced: bool = False) -> Reply | Problem:
+    def call(self, call: Call) -> Reply | Problem:
         exercise = call.exercise
         if problem := self._load() or self._missing(exercise):
             return problem
-        strided = {key: a.strides for key, a in call.arrays.items() if not a.flags.c_contiguous}
-        request = {
-            "name": exercise.name,
-            "given": call.named,
-            "positional": len(call.args),
-            "strides": strided,
-            "traced": traced,
-        }
-        outcome = self._ask(request, exercise)
+        outcome = self._ask(call.encoded, exercise)
         if isinstance(outcome, Problem):
             if outcome.status == "timeout":
                 self._hurried.add(exercise.name)
@@ -87,7 +79,8 @@ class SandboxedLearner:
 
     def _load(self) -> Problem | None:
         if not self._loaded and not self._unusable:
-            outcome = self._ask({"source": self._submission.source.decode("latin-1")}, None)
+            source = self._submission.source.decode("latin-1")  # any bytes, as JSON text
+            outcome = self._ask(wire.encode({"source": source}), None)
             self._unusable = outcome if isinstance(outcome, Problem) else None
             self._loaded = True
         return self._unusable
@@ -99,7 +92,7 @@ class SandboxedLearner:
         empty = not self._submission.source.strip(b"\xef\xbb\xbf \t\r\n")
         return incidents.missing(exercise, others, empty=empty)
 
-    def _ask(self, request: wire.Message, exercise: Exercise | None) -> Reply | Problem:
+    def _ask(self, request: wire.Encoded, exercise: Exercise | None) -> Reply | Problem:
         worker = self._worker = self._worker or WorkerProcess(self._launcher)
         hurried = exercise and exercise.name in self._hurried
         if hurried or self._seconds_used > limits.FILE_SECONDS:

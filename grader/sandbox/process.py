@@ -80,13 +80,13 @@ class WorkerProcess:
             self.stop()
             raise GraderFault(f"a worker could not start: {self.printed.decode()}") from None
 
-    def ask(self, request: wire.Message, seconds: float) -> wire.Message:
+    def ask(self, request: wire.Encoded, seconds: float) -> wire.Message:
         """Raises WorkerLost, after which this process is gone."""
         self._requests += 1
         self.printed = b""
         self.meter = Meter(self._pid, seconds)
         try:
-            self._send(request | {"number": self._requests})
+            self._send(request)
             reply = self._receive()
             if type(reply.get("number")) is not int or reply["number"] != self._requests:
                 raise WorkerLost("garbage")
@@ -101,10 +101,8 @@ class WorkerProcess:
         os.close(self._last_words)
         return self._launcher.stop_worker()
 
-    def _send(self, message: wire.Message) -> None:
-        pieces = wire.encode(message)
-        # One write wakes the worker once; only large arrays are worth sending without a copy.
-        for piece in pieces if sum(map(len, pieces)) > PIPE_BYTES else [b"".join(pieces)]:
+    def _send(self, request: wire.Encoded) -> None:
+        for piece in request:
             rest = memoryview(piece)
             while rest:
                 try:

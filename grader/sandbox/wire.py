@@ -10,9 +10,11 @@ import numpy as np
 DTYPES = ("float32", "float64", "int32", "int64", "uint32", "uint64", "bool")
 HEADER = struct.Struct("<II")  # the sizes of the JSON and of all that follows the header
 MAX_JSON_BYTES = 2**20
+SMALL_BYTES = 2**16
 ALIGNMENT = 8
 
 Message = dict[str, Any]
+Encoded = list[bytes | memoryview]
 
 # Asking NumPy for a dtype's name takes longer than all the rest of a small message.
 _TYPES = {name: np.dtype(name) for name in DTYPES}
@@ -23,23 +25,24 @@ def carries(array: np.ndarray) -> bool:
     return array.dtype in _NAMES
 
 
-def encode(message: Message) -> list[bytes | memoryview]:
-    """The message in pieces, so that a large array is never copied."""
-    buffers: list[bytes | memoryview] = []
+def encode(message: Message) -> Encoded:
+    """A small message in one piece; a large one in several, so that no array is copied."""
+    buffers: Encoded = []
 
     def describe(value: Any) -> Any:
         if isinstance(value, type):
             return {"$dtype": np.dtype(value).name}
         if isinstance(value, np.generic):
             return value.item()
-        buffers.append(value.ravel().view(np.uint8).data)
+        buffers.append(value.ravel().data.cast("B") if value.size else b"")
         buffers.append(bytes(-value.nbytes % ALIGNMENT))
         return {"$array": _NAMES[value.dtype], "shape": value.shape}
 
     text = json.dumps(message, default=describe).encode()
     text += b" " * (-len(text) % ALIGNMENT)
-    header = HEADER.pack(len(text), len(text) + sum(map(len, buffers)))
-    return [header + text, *filter(len, buffers)]
+    size = len(text) + sum(map(len, buffers))
+    pieces = [HEADER.pack(len(text), size) + text, *buffers]
+    return pieces if size > SMALL_BYTES else [b"".join(pieces)]
 
 
 def decode(text_size: int, body: bytes | bytearray) -> Message:

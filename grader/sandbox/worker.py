@@ -8,6 +8,7 @@ import builtins
 import faulthandler
 import inspect
 import io
+import itertools
 import os
 import sys
 import traceback
@@ -122,6 +123,8 @@ class Worker:
         now = self._backend.as_numpy(live)
         if (now.shape, now.dtype) != (before.shape, before.dtype):
             return True
+        if before.nbytes <= wire.SMALL_BYTES:  # ten times quicker than asking NumPy
+            return now.tobytes() != before.tobytes()
         bits = f"u{before.itemsize}"  # as numbers, NaN would differ from itself
         return bool((now.view(bits) != before.view(bits)).any())
 
@@ -170,13 +173,13 @@ def serve(backend: NumpyBackend, protection: str) -> NoReturn:
     worker = Worker(backend)
     reply: wire.Message = {"sandbox": protection, "device": backend.device}
     with open(CHANNEL, "rb") as incoming, open(CHANNEL, "wb", closefd=False) as outgoing:
-        while True:
+        for number in itertools.count(1):
             outgoing.writelines(wire.encode(reply))
             outgoing.flush()
             if not (header := incoming.read(wire.HEADER.size)):
-                _exit(0)
+                break
             text_size, size = wire.HEADER.unpack(header)
             request = wire.decode(text_size, incoming.read(size))
-            number = request.pop("number")
             output.room = limits.PRINTED_BYTES
             reply = worker.answer(request) | {"number": number}
+    _exit(0)

@@ -102,13 +102,9 @@ def drift(position: int) -> float:
 
 
 def rotated(t: Trial, x: np.ndarray, position: int) -> np.ndarray:
-    """One float64 vector, turned by the learner's own tables."""
-    cos, sin = t.call("rope_tables", 1, len(x), offset=position, dtype=np.float64)
-    return np.ravel(t.call("apply_rope", x.reshape(1, 1, 1, -1), cos, sin))
-
-
-def logit(t: Trial, q: np.ndarray, m: int, k: np.ndarray, n: int) -> np.ndarray:
-    return np.asarray(rotated(t, q, m) @ rotated(t, k, n))
+    """float64 vectors, one in each row, turned by the learner's own tables."""
+    cos, sin = t.call("rope_tables", 1, x.shape[1], offset=position, dtype=np.float64)
+    return np.reshape(t.call("apply_rope", x[None, :, None], cos, sin), x.shape)
 
 
 @attention.check(points=0)
@@ -116,6 +112,7 @@ def softmax_helper(t: Trial) -> None:
     """softmax (optional)"""
     x = t.integers(-3, 3, 3, 4, 5).astype(np.float32)
     t.matches_oracle("softmax", x, axis=1, atol=ATTENTION)
+    x = x.copy()
     x[0] += 1000
     x[..., -1] = -np.inf
     t.matches_oracle("softmax", x, atol=near(1000))
@@ -131,8 +128,9 @@ def repeat_kv_helper(t: Trial) -> None:
 def attention_sdpa(t: Trial) -> None:
     """attention == torch SDPA"""
     inputs = qkv(t, B=2, H=4, S=16, D=32)
-    if result := t.matches_oracle("attention_forward", *inputs, atol=ATTENTION):
-        t.close(result[1].sum(-1), 1.0, "the sum of each row of probs", atol=ATTENTION)
+    t.matches_oracle("attention_forward", *inputs, atol=ATTENTION)
+    _, probs = t.call("attention_forward", *inputs)
+    t.close(probs.sum(-1), 1.0, "the sum of each row of probs", atol=ATTENTION)
 
 
 @attention.check(points=4)
@@ -348,7 +346,7 @@ def apply_rope_complex(t: Trial) -> None:
 @rope.check(points=3, builds_on=["rotate_half"])
 def rope_keeps_norm(t: Trial) -> None:
     """RoPE preserves the norm"""
-    x = t.normal(64, dtype=np.float64)
+    x = t.normal(1, 64, dtype=np.float64)
     turned = np.array([rotated(t, x, position) for position in (0, 1, 7, 100, 4095)])
     claim = "the norms at positions 0, 1, 7, 100 and 4095"
     t.close(np.linalg.norm(turned, axis=-1), np.linalg.norm(x), claim, atol=1e-9)
@@ -357,17 +355,19 @@ def rope_keeps_norm(t: Trial) -> None:
 @rope.check(points=3, builds_on=["rotate_half"])
 def rope_is_relative(t: Trial) -> None:
     """logit depends on m - n"""
-    q, k = t.normal(2, 64, dtype=np.float64)
-    shifted = np.array([logit(t, q, 9 + by, k, 2 + by) for by in (1, t.integer(100, 4000))])
-    t.close(shifted, logit(t, q, 9, k, 2), "the logit, with both positions shifted", atol=1e-8)
+    q, k = t.normal(2, 3, 64, dtype=np.float64)
+    shifts = (0, t.integer(100, 4000))
+    logits, shifted = (np.vecdot(rotated(t, q, 9 + by), rotated(t, k, 2 + by)) for by in shifts)
+    t.close(shifted, logits, "the logit, with both positions shifted", atol=1e-8)
 
 
 @rope.check(points=2, builds_on=["rotate_half"])
 def rope_tells_positions(t: Trial) -> None:
     """logit moves with position"""
-    # One pair of vectors agrees by chance once in 8,000 draws; two never do.
-    pairs = t.normal(2, 2, 64, dtype=np.float64)
-    early, late = (np.array([logit(t, q, m, k, 50) for q, k in pairs]) for m in (1, 100))
+    # One pair of vectors agrees by chance once in 8,000 draws; three never do.
+    q, k = t.normal(2, 3, 64, dtype=np.float64)
+    k = rotated(t, k, 50)
+    early, late = (np.vecdot(rotated(t, q, m), k) for m in (1, 100))
     t.differs(early, late, "the logit at positions (1, 50) against (100, 50)", by=1e-3)
 
 
