@@ -39,6 +39,9 @@ watch: setup ## MOD=02 [FILE= TRACK=mlx ONLY= HTML=]  Grade on every save
 pytest: setup ## MOD=02 [FILE= JSON=]  Run the same checks under pytest
 	@$(GRADER) pytest $(WHAT) $(call option,JSON,--json-report)
 
+mytests: setup ## MOD=01 [FILE=]  Which known mistakes do your own tests catch?
+	@$(GRADER) mytests $(call argument,MOD) $(call argument,FILE)
+
 matmul: setup ## [TRACK=mlx]  Lab: time a matmul five ways
 	@$(PY) -m labs.matmul $(TRACK_OPTION)
 

@@ -16,7 +16,7 @@ from grader.errors import GraderFault, UsageError
 from grader.sandbox.launcher import ONE_THREAD, Launcher
 
 WRONG_USAGE, FAULT, INTERRUPTED = 2, 3, 130
-TRACKS = ("numpy",)
+TRACKS = ("numpy", "mlx")
 
 
 class Parser(argparse.ArgumentParser):
@@ -69,6 +69,10 @@ def build_parser() -> Parser:
     add = command("pytest", "learn:run_pytest", "run the same checks under pytest")
     one_file(add)
     add("--json-report", type=path, metavar="PATH", help="write pytest-json-report's file")
+
+    add = command("mytests", "learn:my_tests", "see which known mistakes your own tests catch")
+    add("module", metavar="MOD")
+    add("file", metavar="FILE", nargs="?", type=path, help="default: the one in starter/")
 
     add = command("batch", "teach:batch", "grade a class", with_worker=True)
     module_and_track(add)

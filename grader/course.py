@@ -1,6 +1,8 @@
 """Finds the modules, and puts together what is needed to grade one."""
 
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from grader import paths
 from grader.errors import UsageError
 from grader.exercise import Exercise
 from grader.loading import load_file
-from grader.module import Check, Module
+from grader.module import Check, Module, Track
 from grader.text import listed, one_line
 
 FULL_MARKS = 100
@@ -23,7 +25,7 @@ class Assignment:
     track: str
     tasks: dict[str, str]
     checks: tuple[Check, ...]
-    least_atol: dict[str, float] = field(default_factory=dict)
+    least_atol: Mapping[str, float]
 
     @property
     def number(self) -> str:
@@ -88,8 +90,21 @@ def load(name: str, track: str = "numpy") -> Assignment:
     if track not in module.files:
         known = listed(module.files)
         raise UsageError(f"module {number_of(folder)} has no {track} track; it has {known}")
-    checks = tuple(check for task in module.tasks for check in task.checks)
-    return Assignment(folder, module, track, {t.id: t.title for t in module.tasks}, checks)
+    changes: Track = Track() if track == "numpy" else load_file(folder / f"track_{track}.py").track
+    tasks = [*module.tasks, *changes.tasks]
+    checks = [check for task in tasks for check in task.checks if check.id not in changes.without]
+    if track != "numpy":
+        checks = _rescaled(checks)
+    titles = {task.id: task.title for task in tasks}
+    return Assignment(folder, module, track, titles, tuple(checks), changes.least_atol)
+
+
+def _rescaled(checks: list[Check]) -> list[Check]:
+    """Whole points in the same proportions, which sum to full marks again."""
+    running = [0, *itertools.accumulate(check.points for check in checks)]
+    bounds = [round(FULL_MARKS * points / running[-1]) for points in running]
+    shares = (stop - start for start, stop in itertools.pairwise(bounds))
+    return [replace(check, points=share) for check, share in zip(checks, shares, strict=True)]
 
 
 def load_all(track: str = "numpy") -> list[Assignment]:

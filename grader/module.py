@@ -7,7 +7,7 @@ from grader.exercise import Exercise
 from grader.result import Diagnosis
 from grader.trial import Trial
 
-__all__ = ["Diagnosis", "Exercise", "Module", "Trial"]
+__all__ = ["Diagnosis", "Exercise", "Module", "Track", "Trial"]
 
 CheckFunction = Callable[[Trial], None]
 
@@ -62,3 +62,11 @@ class Module(TaskList):
     files: Mapping[str, str]  # the learner's file, by track
     exercises: Sequence[Exercise]
     own_tests: str | None = None  # a file of tests that the learner writes
+
+
+@dataclass
+class Track(TaskList):
+    """All that track_<name>.py changes in a module. Its own tasks add rows."""
+
+    least_atol: Mapping[str, float] = field(default_factory=dict)  # by function
+    without: Sequence[str] = ()  # the ids of the checks that do not apply

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from grader.errors import GraderFault
 from grader.exercise import Call
 from grader.files import write_atomically
 from grader.paths import PACKAGE
@@ -26,8 +27,8 @@ SAMPLE_STRIDE = 7919  # a prime, so that the sample follows no axis
 ENTRY_MAKERS = ("oracle.py", "reference.py", "exercise.py", "sandbox/wire.py")
 
 
-class OracleMissing(Exception):
-    """torch cannot be imported."""
+class OracleMissing(GraderFault):
+    """torch cannot be imported. A check is skipped for it; any other work has to stop."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Oracle:
     @cached_property
     def reference(self) -> "Reference":
         if torch_version() is None:
-            raise OracleMissing("torch is not installed")
+            raise OracleMissing("needs torch, which is not installed")
         try:
             from grader.reference import Reference
         except (ImportError, OSError) as error:

@@ -10,9 +10,7 @@ import numpy as np
 
 from grader import course
 from grader.course import FULL_MARKS, Assignment
-from grader.errors import UsageError
 from grader.exercise import Call
-from grader.oracle import OracleMissing
 from grader.publishing.starters import make_starter
 from grader.report.table import TITLE_WIDTH
 from grader.result import Problem, Report
@@ -68,10 +66,7 @@ class Verification:
         if missing:
             return
         self._exam = Exam(assignment, cached=False)
-        try:
-            self._reference = self._exam.oracle.reference
-        except OracleMissing as error:
-            raise UsageError(f"{error}; run `make setup`") from None
+        self._reference = self._exam.oracle.reference
         yield f"{counted(len(assignment.checks), 'row')} give {FULL_MARKS} points", list(self._rows())
         unfit = list(self._functions())
         yield "the solution and the oracle have the declared functions", unfit

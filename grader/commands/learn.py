@@ -12,7 +12,7 @@ from grader.report import table
 from grader.result import Report
 from grader.runner import Exam
 from grader.submission import Submission
-from grader.text import listed, one_line
+from grader.text import counted, listed, one_line
 
 RENDERERS = {"json": "as_json", "junit": "junit", "html": "page"}
 CLEAR_SCREEN = "\033[H\033[2J"
@@ -54,6 +54,30 @@ def run_pytest(args: Namespace) -> int:
         options += ["--json-report", f"--json-report-file={args.json_report}"]
     code = pytest.main(["-q", "-p", "no:cacheprovider", str(assignment.folder), *options])
     return min(code, 3)
+
+
+def my_tests(args: Namespace) -> int:
+    assignment = course.load(args.module)
+    if not (name := assignment.module.own_tests) and not args.file:
+        raise UsageError(f"module {assignment.number} asks for no tests; name a file of yours")
+    file = file_to_grade(assignment, args.file or assignment.starter.with_name(str(name)))
+    reference = Exam(assignment).oracle.reference
+
+    from grader.own_tests import OwnTests  # only now is torch known to be there
+
+    tests = OwnTests(assignment, file, reference)
+    passed, complaint = tests.on_correct()
+    if complaint is not None:
+        print(f"{complaint}\nYour tests must run and pass on a correct implementation first.")
+        return 1
+    print(f"On a correct implementation: {counted(passed, 'test')} passed.\n")
+    outcomes = [(variant.mistake, caught) for variant, caught in tests.on_mistakes()]
+    for mistake, caught in outcomes:
+        print(f"{'[OK ] ' if caught else '[MISS]'} {mistake.id:<26} in {mistake.of}")
+    missed = [mistake.id for mistake, caught in outcomes if not caught]
+    summary = f"Your tests catch {len(outcomes) - len(missed)} of {len(outcomes)}"
+    print("", *table.wrap(f"{summary}; none notices {listed(missed)}." if missed else f"{summary}."), sep="\n")
+    return bool(missed)
 
 
 def file_to_grade(assignment: Assignment, given: Path | None) -> Path:

@@ -30,7 +30,7 @@ def wants_colour() -> bool:
 def render(report: Report, colour: bool = False) -> str:
     lines = [_paint(f"Module {report.module}: {report.title}", BOLD, colour)]
     device = "" if report.track == "numpy" else f", {report.track} on {report.device}"
-    lines += _wrap(f"{report.path} (seed {report.seed}{device})")
+    lines += wrap(f"{report.path} (seed {report.seed}{device})")
     for task, title in report.tasks.items():
         if rows := [check for check in report.checks if check.task == task]:
             points = f"{sum(r.points for r in rows)}/{sum(r.max_points for r in rows)}"
@@ -39,7 +39,7 @@ def render(report: Report, colour: bool = False) -> str:
     for finding in report.findings:
         lines += ["", *_finding(finding, report.path, colour)]
     for note in report.notes:
-        lines += ["", *_wrap(note, "Note: ")]
+        lines += ["", *wrap(note, "Note: ")]
     verdict = _paint(report.verdict.upper(), VERDICT_COLOURS[report.verdict], colour)
     lines += ["", report.tally, f"Score: {report.score}/{report.max_score}  {verdict}"]
     if report.next_step:
@@ -88,20 +88,20 @@ def _finding(finding: Finding, path: str, colour: bool) -> Iterator[str]:
     first, *others = finding.rows
     more = f", and {counted(len(others), 'more row')}" if others else ""
     yield _paint(f"--- {first.title}{more} ".ljust(WIDTH, "-"), BOLD, colour)
-    yield from _wrap(details(finding.problem, path))
+    yield from wrap(details(finding.problem, path))
     if printed := finding.problem.printed.splitlines():
         yield "Your code printed:"
         cut = ["[...]"] * (len(printed) > PRINTED_LINES)
         yield from (f"  | {line}"[:WIDTH] for line in printed[:PRINTED_LINES] + cut)
     if cause := finding.diagnosis:
-        lines = _wrap(f"Cause ({cause.id}): {cause.message}")
+        lines = wrap(f"Cause ({cause.id}): {cause.message}")
         yield from (_paint(line, YELLOW, colour) for line in lines)
     for clue in finding.clues:
-        yield from _wrap(clue, "- ")
+        yield from wrap(clue, "- ")
     yield f"Repeat: {finding.repeat}"  # never folded, so that it can be pasted
 
 
-def _wrap(text: str, label: str = "") -> list[str]:
+def wrap(text: str, label: str = "") -> list[str]:
     wrapper = textwrap.TextWrapper(
         WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
     )

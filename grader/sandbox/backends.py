@@ -1,6 +1,8 @@
 """How arrays reach the learner's code and come back, for each track."""
 
-from collections.abc import Iterable
+import importlib
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +58,40 @@ class NumpyBackend:
         return array
 
 
+class MlxBackend(NumpyBackend):
+    label = "mlx.core (not mx.fast, mlx.nn or NumPy)"
+    allowed = "mlx"
+    banned = ("mlx.core.fast", "mlx.nn")
+
+    def __init__(self) -> None:
+        # Recent GPUs would otherwise multiply float32 with 10-bit mantissas. MLX reads this once.
+        os.environ["MLX_ENABLE_TF32"] = "0"
+        self._mx: Any = importlib.import_module("mlx.core")
+        self._mx.disable_compile()  # on the CPU, mx.compile would start a C++ compiler
+        self.device = self._mx.default_device().type.name
+
+    def folders(self) -> list[Path]:
+        return [*super().folders(), Path(self._mx.__file__).parent]
+
+    def to_learner(self, value: Any, strides: list[int] | None = None, previous: Any = None) -> Any:
+        """An mx.array shows no layout, so the strides do not matter."""
+        if isinstance(value, type):
+            return getattr(self._mx, value.__name__)
+        return self._mx.array(value) if isinstance(value, np.ndarray) else value
+
+    def from_learner(self, value: Any) -> np.ndarray | wire.Message:
+        if not isinstance(value, self._mx.array):
+            return describe(value)
+        self._mx.eval(value)  # MLX is lazy: only now does the learner's work run, or fail
+        if value.dtype == self._mx.bfloat16:  # NumPy has no such type
+            return {"dtype": "bfloat16", "shape": value.shape}
+        return super().from_learner(np.asarray(value))
+
+    def run(self, kernel: Callable[..., Any], *args: Any, **kwargs: Any) -> np.ndarray:
+        """One of MLX's own kernels on NumPy arguments, for a check to compare with."""
+        return np.array(kernel(*map(self.to_learner, args), **kwargs))
+
+
 def _can_hold(array: Any, value: np.ndarray) -> bool:
     fits = isinstance(array, np.ndarray) and (array.shape, array.dtype) == (value.shape, value.dtype)
     return fits and bool(array.flags.carray)  # contiguous and writeable
@@ -65,4 +101,4 @@ def describe(value: Any) -> wire.Message:
     return {"type": "None" if value is None else type(value).__name__}
 
 
-BACKENDS = {"numpy": NumpyBackend}
+BACKENDS = {"numpy": NumpyBackend, "mlx": MlxBackend}

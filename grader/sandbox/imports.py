@@ -20,6 +20,7 @@ class ImportRule:
         for name in banned:
             parent, _, child = name.rpartition(".")
             setattr(sys.modules[parent], child, Placeholder(name, self))
+            sys.modules[name] = getattr(sys.modules[parent], child)
 
     def forbids(self, name: str) -> bool:
         banned = any(f"{name}.".startswith(f"{prefix}.") for prefix in self._banned)

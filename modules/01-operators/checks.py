@@ -15,12 +15,13 @@ LEADING_AXES = ((), (1,), (3,), (1, 1), (1, 5), (3, 1), (12,), (12, 12), (2, 3, 
 
 module = Module(
     "RMSNorm, Linear and Embedding",
-    files={"numpy": "mod01_ops.py"},
+    files={"numpy": "mod01_ops.py", "mlx": "mod01_ops_mlx.py"},
     exercises=[
         Exercise("rms_norm(x[... channel], w[channel], eps) -> y[... channel]"),
         Exercise("linear(x[... input], W[output input], b[output]) -> y[... output]"),
         Exercise("embedding(ids[...], table[token channel]) -> y[... channel]"),
     ],
+    own_tests="test_mod01.py",
 )
 operators = module.task("01.1", "The three operators")
 

@@ -24,7 +24,7 @@ PROMOTED = (
 
 module = Module(
     "Attention, RoPE and GQA",
-    files={"numpy": "attention_numpy.py"},
+    files={"numpy": "attention_numpy.py", "mlx": "attention_mlx.py"},
     exercises=[
         Exercise("softmax(x[...], axis) -> y[...]", float64_note=PROMOTED, stepping_stone=True),
         Exercise(
