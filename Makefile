@@ -49,6 +49,10 @@ cost: setup ## [MODEL= CONTEXT= BANDWIDTH=]  Lab: a model's FLOPs and bytes
 	@$(PY) -m labs.cost $(call argument,MODEL) $(call option,CONTEXT,--context) \
 		$(call option,BANDWIDTH,--bandwidth)
 
+ci: setup ## What GitHub runs on a push: grade each module that is begun
+	@$(SETUP) $$($(GRADER) ci --list-extras)
+	@$(GRADER) ci
+
 # The targets for instructors and maintainers, which the students' repository does not have.
 -include staff.mk
 

@@ -11,6 +11,18 @@ batch: setup ## MOD=02 FROM=zip-or-folder OUT=dir [SEED= JOBS=]  Grade a class
 		$(call option,ASSIGNMENT,--assignment) $(call option,WORKSHEET,--worksheet) \
 		$(if $(filter yes 1,$(TRUSTED)),--trusted)
 
+publish: setup ## TO=dir [SOLUTIONS=01]  Write or update the students' repository
+	@$(GRADER) publish $(call argument,TO) $(call option,SOLUTIONS,--solutions)
+
+gradescope: setup ## MOD=02 [OUT=autograder.zip]  Build Gradescope's autograder
+	@$(GRADER) bundle $@ $(call argument,MOD) $(TRACK_OPTION) --out="$${OUT:-autograder.zip}"
+
+classroom50: setup ## MOD=02 OUT=dir  Build Classroom 50's autograder
+	@$(GRADER) bundle $@ $(call argument,MOD) $(TRACK_OPTION) $(call option,OUT,--out)
+
+module: setup ## NAME=04-swiglu  Start a new module
+	@$(GRADER) new $(call argument,NAME)
+
 verify: setup ## [MOD=02 TRACK=mlx SEEDS=]  Grade the grader
 	@$(GRADER) verify $(call argument,MOD) $(TRACK_OPTION) $(call option,SEEDS,--seeds)
 
@@ -29,6 +41,7 @@ lint: dev ## Run ruff and mypy
 	@$(PY) -m ruff check .
 	@$(PY) -m ruff format --check .
 	@$(PY) -m mypy
+	@for module in modules/*/; do $(PY) -m mypy "$$module" || exit; done
 
 figures: dev ## Redraw the lessons' figures
 	@$(PY) scripts/draw_figures.py

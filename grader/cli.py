@@ -17,6 +17,7 @@ from grader.sandbox.launcher import ONE_THREAD, Launcher
 
 WRONG_USAGE, FAULT, INTERRUPTED = 2, 3, 130
 TRACKS = ("numpy", "mlx")
+SERVICES = ("gradescope", "classroom50")
 
 
 class Parser(argparse.ArgumentParser):
@@ -83,6 +84,29 @@ def build_parser() -> Parser:
     add("--assignment", metavar="TITLE", help="the assignment's title in Canvas")
     add("--worksheet", type=path, metavar="CSV", help="Moodle's grading worksheet, to be filled")
     add("--trusted", action="store_true", help="grade even where submissions cannot be confined")
+
+    add = command("publish", "release:publish", "write or update the students' repository")
+    add("folder", metavar="DIR", type=path)
+    add("--solutions", default="", metavar="01,02", help="release these modules' solutions")
+
+    add = command("init", "release:init", "make a learner's workspace")
+    add("folder", metavar="DIR", type=path)
+
+    add = command("bundle", "release:bundle", "build an autograder for a service")
+    add("service", choices=SERVICES)
+    module_and_track(add)
+    add("--out", required=True, type=path, metavar="PATH", help="a zip, or Classroom 50's folder")
+
+    add = command("ci", "services:ci", "grade the begun modules, for GitHub Actions")
+    add("--out", type=path, default="reports", metavar="DIR", help="where the reports go")
+    add("--list-extras", action="store_true", help="only name the packages that this needs")
+
+    for service in SERVICES:
+        summary = f"what the {service} bundle runs"
+        module_and_track(command(service, f"services:{service}", summary, with_worker=True))
+
+    add = command("new", "author:new", "start a module")
+    add("name", metavar="NN-name")
 
     add = command("verify", "author:verify", "prove that a module grades rightly", with_worker=True)
     module_and_track(add, nargs="?")

@@ -70,7 +70,9 @@ def gaps(got: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """|got - expected|. Equal infinities are 0 apart, and NaN is infinitely far from all."""
     gap = np.asarray(np.abs(np.subtract(got, expected, dtype=np.float64)))
     undefined = np.isnan(gap)
-    return np.where(undefined, np.where(got == expected, 0, np.inf), gap) if undefined.any() else gap
+    return (
+        np.where(undefined, np.where(got == expected, 0, np.inf), gap) if undefined.any() else gap
+    )
 
 
 def peak(values: np.ndarray) -> float:

@@ -53,7 +53,9 @@ class Assignment:
             return self.checks
         text = only.lower()
         chosen = [check for check in self.checks if check.id == text] or [
-            check for check in self.checks if text in f"{check.id}|{check.title}|{check.task}".lower()
+            check
+            for check in self.checks
+            if text in f"{check.id}|{check.title}|{check.task}".lower()
         ]
         if not chosen:
             known = ", ".join(check.id for check in self.checks)
@@ -72,6 +74,11 @@ def module_folders() -> list[Path]:
 def read_module(folder: Path) -> Module:
     module: Module = load_file(folder / "checks.py").module
     return module
+
+
+def all_files() -> set[str]:
+    """The names of all the starters."""
+    return {name for folder in module_folders() for name in read_module(folder).all_files}
 
 
 def find_folder(name: str) -> Path:

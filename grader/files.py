@@ -1,5 +1,6 @@
-"""Writing files so that an interruption loses nothing."""
+"""Writing files without losing any."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -13,6 +14,10 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def fingerprint(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def is_empty(folder: Path) -> bool:

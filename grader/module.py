@@ -63,6 +63,10 @@ class Module(TaskList):
     exercises: Sequence[Exercise]
     own_tests: str | None = None  # a file of tests that the learner writes
 
+    @property
+    def all_files(self) -> list[str]:
+        return [*self.files.values(), *filter(None, [self.own_tests])]
+
 
 @dataclass
 class Track(TaskList):

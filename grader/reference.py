@@ -67,7 +67,9 @@ class Reference:
         """The outputs of the oracle, or of the variant if it is one of this function."""
         name = call.exercise.name
         applies = variant and variant.mistake.of == name
-        return _run(variant.compute if variant and applies else self.functions[name], _tensors(call))
+        return _run(
+            variant.compute if variant and applies else self.functions[name], _tensors(call)
+        )
 
     def predictions(self, call: Call) -> Iterator[tuple[Variant, list[np.ndarray] | None]]:
         """What each mistake makes of the call; None where it raises."""

@@ -13,6 +13,7 @@ import numpy as np
 from grader import __version__, paths
 from grader.course import Assignment
 from grader.diagnose import Row, diagnose
+from grader.errors import GraderFault
 from grader.module import Check
 from grader.oracle import Oracle, torch_version
 from grader.result import WRONG, CheckResult, Problem, Report
@@ -33,13 +34,23 @@ class Exam:
     ) -> None:
         self.assignment, self._seed, self._only = assignment, seed, only
         self._checks = assignment.select(only)
-        self.oracle = Oracle(assignment.folder / "oracle.py", paths.cache_folder() if cached else None)
+        self.oracle = Oracle(
+            assignment.folder / "oracle.py", paths.cache_folder() if cached else None
+        )
         # Most checks ask every file the same questions; asking from memory saves a third.
         self._scripts: dict[str, list[Question]] = {}
 
     def grade(self, submission: Submission, launcher: Launcher) -> Report:
         with closing(SandboxedLearner(launcher, submission, self.assignment.exercises)) as learner:
             return self.examine(learner, submission)
+
+    def mark(self, submission: Submission, launcher: Launcher) -> Report:
+        """For a score that others will see: a check that we could not run must not lower it."""
+        report = self.grade(submission, launcher)
+        for check in report.checks:
+            if check.max_points and check.problem and check.status == "skip":
+                raise GraderFault(f"{check.title} {check.problem.message}")
+        return report
 
     def examine(self, learner: Learner, submission: Submission = NO_FILE) -> Report:
         assignment, seed = self.assignment, self._seed
@@ -153,6 +164,8 @@ def _command(assignment: Assignment, submission: Submission, seed: int, only: st
     options = {"FILE": file, "TRACK": track, "SEED": seed or None, "ONLY": only}
     given = {key: shlex.quote(one_line(str(value))) for key, value in options.items() if value}
     if paths.INSTALLED and "MAKELEVEL" not in os.environ:
-        words = [value if key == "FILE" else f"--{key.lower()} {value}" for key, value in given.items()]
+        words = [
+            value if key == "FILE" else f"--{key.lower()} {value}" for key, value in given.items()
+        ]
         return " ".join(["grader grade", assignment.number, *words])
     return " ".join([f"make grade MOD={assignment.number}", *map("=".join, given.items())])

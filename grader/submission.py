@@ -1,6 +1,5 @@
 """The file to be graded. The judge reads it as text and never runs it."""
 
-import hashlib
 import importlib.util
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from grader import paths
+from grader.files import fingerprint
 from grader.result import Diagnosis, Frame
 from grader.sandbox import limits
 from grader.text import one_line
@@ -35,7 +35,7 @@ class Submission:
 
     @property
     def sha256(self) -> str:
-        return hashlib.sha256(self.source).hexdigest()
+        return fingerprint(self.source)
 
     @cached_property
     def _lines(self) -> list[str]:

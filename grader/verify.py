@@ -61,13 +61,18 @@ class Verification:
     def run(self) -> Iterator[Verdict]:
         assignment = self._assignment
         needed = (self._lesson, assignment.folder / "oracle.py", assignment.solution)
-        missing = [f"{path.parent.name}/{path.name} is missing" for path in needed if not path.exists()]
+        missing = [
+            f"{path.parent.name}/{path.name} is missing" for path in needed if not path.exists()
+        ]
         yield "the lesson, the oracle and the solution exist", missing
         if missing:
             return
         self._exam = Exam(assignment, cached=False)
         self._reference = self._exam.oracle.reference
-        yield f"{counted(len(assignment.checks), 'row')} give {FULL_MARKS} points", list(self._rows())
+        yield (
+            f"{counted(len(assignment.checks), 'row')} give {FULL_MARKS} points",
+            list(self._rows()),
+        )
         unfit = list(self._functions())
         yield "the solution and the oracle have the declared functions", unfit
         if unfit:
@@ -91,7 +96,7 @@ class Verification:
         yield from (f"two checks are called {name}" for name, count in ids.items() if count > 1)
         for check in checks:
             if not 0 < len(check.title) <= TITLE_WIDTH:
-                yield f"{check.id} needs a docstring of at most {TITLE_WIDTH} characters as its title"
+                yield f"{check.id} needs a title: a docstring of 1 to {TITLE_WIDTH} characters"
 
     def _functions(self) -> Iterator[str]:
         tree = ast.parse(self._assignment.solution.read_bytes())

@@ -20,8 +20,8 @@ UNSUPPORTED_FEATURES = {
 }
 
 
-class CannotPrice(Exception):
-    """The figures for this model would be wrong. The message says why, in one line."""
+class Unsupported(Exception):
+    """This model would be priced or run wrongly. The message says why, in one line."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def load(model: str) -> tuple[str, Architecture]:
     for name, architecture in BUILT_IN.items():
         if model.lower().removeprefix("qwen/") == name.lower():
             return name, architecture
-    return model, from_config(_read_config(Path(model)))
+    return model, from_config(read_config(Path(model)))
 
 
 def from_config(config: Config) -> Architecture:
@@ -90,7 +90,7 @@ def from_config(config: Config) -> Architecture:
     else:
         kv_heads = _size(config, "num_key_value_heads", default=q_heads)
     if q_heads % kv_heads:
-        raise CannotPrice(
+        raise Unsupported(
             f"num_attention_heads ({q_heads}) is not a multiple of num_key_value_heads ({kv_heads})"
         )
     head_dim = _size(config, "head_dim", 128 if model_type == "qwen3" else d_model // q_heads)
@@ -113,23 +113,23 @@ def from_config(config: Config) -> Architecture:
     )
 
 
-def _read_config(path: Path) -> Config:
+def read_config(path: Path) -> Config:
     try:
         if path.is_dir():
             path /= "config.json"
         if path.stat().st_size > LARGEST_CONFIG_BYTES:
-            raise CannotPrice("the file is too large to be a config.json")
+            raise Unsupported("the file is too large to be a config.json")
         config = json.loads(path.read_bytes())
     except FileNotFoundError:
-        raise CannotPrice(
+        raise Unsupported(
             f"no file {path}; give {', '.join(BUILT_IN)} or the path of a config.json"
         ) from None
     except OSError as error:
-        raise CannotPrice(f"cannot read {path}: {error.strerror}") from None
+        raise Unsupported(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
-        raise CannotPrice(f"not valid JSON: {error}") from None
+        raise Unsupported(f"not valid JSON: {error}") from None
     if not isinstance(config, dict):
-        raise CannotPrice("the file does not hold a JSON object")
+        raise Unsupported("the file does not hold a JSON object")
     return config
 
 
@@ -138,16 +138,16 @@ def _refuse_unsupported(config: Config) -> None:
     features = {name: key for key, name in UNSUPPORTED_FEATURES.items() if config.get(key)}
     if features:
         listed = " and ".join(f"{name} ({key})" for name, key in features.items())
-        raise CannotPrice(f"it uses {listed}")
+        raise Unsupported(f"it uses {listed}")
     if "model_type" not in config:
-        raise CannotPrice("model_type is missing")
+        raise Unsupported("model_type is missing")
     if config["model_type"] not in MODEL_TYPES:
-        raise CannotPrice(
+        raise Unsupported(
             f"model_type is {json.dumps(config['model_type'])}, not one of {', '.join(MODEL_TYPES)}"
         )
     for name in _names(config, "architectures"):
         if not name.endswith("ForCausalLM"):
-            raise CannotPrice(f"architectures lists {json.dumps(name)}, which has no lm_head")
+            raise Unsupported(f"architectures lists {json.dumps(name)}, which has no lm_head")
 
 
 def _refuse_partial_attention(config: Config, layers: int) -> None:
@@ -164,19 +164,19 @@ def _refuse_partial_attention(config: Config, layers: int) -> None:
             and _size(config, "max_window_layers", default=28, smallest=0) < layers
         )
     if sliding:
-        raise CannotPrice("it uses a sliding window, which caps the cache and the attention FLOPs")
+        raise Unsupported("it uses a sliding window, which caps the cache and the attention FLOPs")
     for layer_type in layer_types:
         if layer_type != "full_attention":
-            raise CannotPrice(f"layer_types lists {json.dumps(layer_type)}, not full attention")
+            raise Unsupported(f"layer_types lists {json.dumps(layer_type)}, not full attention")
 
 
 def _size(config: Config, key: str, default: int | None = None, smallest: int = 1) -> int:
     value = default if config.get(key) is None else config[key]
     if value is None:
-        raise CannotPrice(f"{key} is missing")
+        raise Unsupported(f"{key} is missing")
     # Not isinstance, which would take true for 1.
     if type(value) is not int or not smallest <= value <= LARGEST_SIZE:
-        raise CannotPrice(
+        raise Unsupported(
             f"{key} is {json.dumps(value)}, not an integer from {smallest} to {LARGEST_SIZE:,}"
         )
     return value
@@ -185,12 +185,12 @@ def _size(config: Config, key: str, default: int | None = None, smallest: int = 
 def _flag(config: Config, key: str) -> bool:
     value = config.get(key, False)
     if not isinstance(value, bool):
-        raise CannotPrice(f"{key} is {json.dumps(value)}, not true or false")
+        raise Unsupported(f"{key} is {json.dumps(value)}, not true or false")
     return value
 
 
 def _names(config: Config, key: str) -> list[str]:
     value = config.get(key) or []
     if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
-        raise CannotPrice(f"{key} is not a list of names")
+        raise Unsupported(f"{key} is not a list of names")
     return value

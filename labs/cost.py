@@ -6,7 +6,7 @@ import sys
 from dataclasses import replace
 
 from labs import arithmetic
-from labs.architecture import BUILT_IN, LARGEST_SIZE, Architecture, CannotPrice, load
+from labs.architecture import BUILT_IN, LARGEST_SIZE, Architecture, Unsupported, load
 from labs.table import table
 
 USUAL_CONTEXTS = (4096, 32_768, 131_072)
@@ -145,7 +145,7 @@ def main() -> int:
 
     try:
         name, model = load(options.model)
-    except CannotPrice as reason:
+    except Unsupported as reason:
         print(f"Cannot price {options.model}: {reason}", file=sys.stderr)
         return 2
     print(

@@ -43,9 +43,7 @@ class Batch:
 
     def _jobs(self, progress: tqdm) -> Iterator[Job]:
         """Settles those who need no grading on the way."""
-        wanted = self._assignment.file
-        modules = map(course.read_module, course.module_folders())
-        course_files = {name for module in modules for name in module.files.values()}
+        wanted, course_files = self._assignment.file, course.all_files()
         for student in self._students:
             about: Record = {key: getattr(student, key) for key in ("name", "id", "system", "late")}
             about |= {"file": "", "notes": student.notes}

@@ -12,7 +12,9 @@ ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".rar", ".7z")
 # In a clone these hold the course's own files, released solutions among them.
 COURSE_FOLDERS = {"solutions", "modules", "grader", "labs", "engine", "scripts", "tests"}
 # What browsers, file managers and Canvas add to a name that is taken.
-COPY_MARKS = re.compile(r"( ?\(\d+\)|-\d+|-[0-9a-f]{8}-[0-9a-f-]{27}|( -)? copy( \d+)?)+(?=\.py$|$)")
+COPY_MARKS = re.compile(
+    r"( ?\(\d+\)|-\d+|-[0-9a-f]{8}-[0-9a-f-]{27}|( -)? copy( \d+)?)+(?=\.py$|$)"
+)
 
 
 class NoChoice(Exception):
@@ -66,7 +68,9 @@ def _is_the_courses(file: Entry, clones: set[tuple[str, ...]]) -> bool:
 
 def _could_be_renamed(name: str, course_files: Collection[str]) -> bool:
     name = plain_name(name)
-    return name.endswith(".py") and name not in course_files and not name.startswith(("test_", "__"))
+    return (
+        name.endswith(".py") and name not in course_files and not name.startswith(("test_", "__"))
+    )
 
 
 def _what_is_there(files: list[Entry], wanted: str) -> str:

@@ -5,7 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import median
+from statistics import mean, median
 
 from grader.classroom.results import Record
 from grader.course import FULL_MARKS
@@ -71,7 +71,7 @@ class Gradebook:
         if not (scores := self.scores):
             return graded
         passed = sum(mark.verdict == "pass" for mark in self.marks)
-        return f"{graded}, {passed:,} passed; mean {sum(scores) / len(scores):.1f}, median {median(scores):g}"
+        return f"{graded}, {passed:,} passed; mean {mean(scores):.1f}, median {median(scores):g}"
 
     @property
     def charts(self) -> dict[str, list[tuple[str, int]]]:
@@ -109,10 +109,14 @@ class Gradebook:
         return "\n".join(map(str.rstrip, lines)) + "\n"
 
 
-def spreadsheet(rows: Iterable[Sequence[object]], delimiter: str = ",") -> str:
+def spreadsheet(
+    rows: Iterable[Sequence[object]], delimiter: str = ",", *, last_as_is: bool = False
+) -> str:
     """CSV that Excel reads as UTF-8, and in which no text can act as a formula."""
     text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows(map(_inert, row) for row in rows)
+    writer = csv.writer(text, delimiter=delimiter)
+    for *cells, last in rows:
+        writer.writerow([*map(_inert, cells), last if last_as_is else _inert(last)])
     return "\N{BYTE ORDER MARK}" + text.getvalue()
 
 

@@ -61,12 +61,10 @@ class Judges:
     def _grade_one(self, job: Job) -> None:
         exam, launcher = _equipment(self.module, self.track, self.results.seed)
         try:
-            report = exam.grade(job.submission, launcher)
+            report = exam.mark(job.submission, launcher)
         except GraderFault:
             _equipment.cache_clear()  # the next student gets a new server
             raise
-        if skipped := [c.problem for c in report.checks if c.max_points and c.status == "skip"]:
-            raise GraderFault(skipped[0] and skipped[0].message)
         record = as_json.record(report) | {"student": job.student, "fingerprint": job.fingerprint}
         text = f"{table.render(report)}Reproduce this report: {report.repeat}\n"
         self.results.write(job.slug, record, text, page.render(report, job.student["name"]))

@@ -107,7 +107,9 @@ def _gradescope(entries: list[Entry]) -> dict[str, list[Student]]:
         metadata = yaml.load(listing.read(METADATA_BYTES), yaml.CBaseLoader)
         teams = {folder: list(_submitters(about)) for folder, about in metadata.items()}
     except (Refused, yaml.YAMLError, AttributeError, TypeError) as error:
-        raise UsageError(f"{METADATA} is not as Gradescope writes it: {one_line(str(error))}") from None
+        raise UsageError(
+            f"{METADATA} is not as Gradescope writes it: {one_line(str(error))}"
+        ) from None
     return {folder: team for folder, team in teams.items() if team}
 
 

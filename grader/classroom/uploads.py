@@ -45,13 +45,22 @@ class Worksheet:
             raise UsageError(f"{path} is not a grading worksheet with identifiers first; {again}")
         if any(len(row) != len(self._header) for row in self._rows):
             raise UsageError(f"the rows of {path} differ in length; {again}")
+        self._grade_column, self._maximum = self._find_grade(path)
+
+    def _find_grade(self, path: Path) -> tuple[int, str]:
         columns = [{cell.strip() for cell in column} for column in zip(*self._rows, strict=True)]
-        constant = [i for i, c in enumerate(columns) if len(c) == 1 and MAXIMUM.fullmatch(min(c))]
-        if not constant:
+        numbers = {
+            i: min(c) for i, c in enumerate(columns) if len(c) == 1 and MAXIMUM.fullmatch(min(c))
+        }
+        headings = [heading.strip().lower() for heading in self._header]
+        if "grade" in headings and "scale" not in headings:
+            column = headings.index("grade")
+            return column, numbers.get(column + 1, str(FULL_MARKS))
+        if not numbers:
             raise UsageError(f"{path} has no maximum grade: the assignment must use points")
-        # Moodle writes decimals there; a word count or a mark in a later column has none.
-        column = max(constant, key=lambda i: (not min(columns[i]).isdigit(), i))
-        self._grade_column, self._maximum = column - 1, min(columns[column])
+        # Moodle writes the maximum with decimals, which an id number does not have.
+        column = max(numbers, key=lambda i: (not numbers[i].isdigit(), i))
+        return column - 1, numbers[column]
 
     def filled(self, marks: Sequence[Mark]) -> tuple[str, list[Mark]]:
         """The worksheet with the scores, scaled to its maximum; and the marks that it lacks."""
@@ -61,8 +70,11 @@ class Worksheet:
         for row in map(list, self._rows):
             if mark := by_id.get(PARTICIPANT.sub(r"\1", row[0].strip())):
                 grade = (mark.score or 0) * float(self._maximum.replace(",", ".")) / FULL_MARKS
-                row[self._grade_column] = f"{grade:.2f}".replace(".", "," if "," in self._maximum else ".")
+                row[self._grade_column] = f"{grade:.2f}".replace(
+                    ".", "," if "," in self._maximum else "."
+                )
                 placed.add(mark.slug)
             rows.append(row)
         unplaced = [mark for mark in graded if mark.slug not in placed]
-        return spreadsheet([self._header, *rows], self._delimiter), unplaced
+        # The last column is the instructor's own comments, which Moodle would import as altered.
+        return spreadsheet([self._header, *rows], self._delimiter, last_as_is=True), unplaced

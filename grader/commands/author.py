@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from grader import course, paths
+from grader.publishing.scaffold import new_module
 from grader.publishing.starters import regenerate
 from grader.verify import Verification
 
@@ -21,6 +22,13 @@ def verify(args: Namespace) -> int:
             print("".join(f"       - {objection}\n" for objection in objections), end="")
             faults += len(objections)
     return faults > 0
+
+
+def new(args: Namespace) -> int:
+    paths.require_staff_checkout()
+    print(*map(paths.as_typed, new_module(args.name)), sep="\n")
+    print(f"Edit these, then run `make starters` and `make verify MOD={args.name[:2]}`.")
+    return 0
 
 
 def starters(args: Namespace) -> int:

@@ -76,7 +76,11 @@ def my_tests(args: Namespace) -> int:
         print(f"{'[OK ] ' if caught else '[MISS]'} {mistake.id:<26} in {mistake.of}")
     missed = [mistake.id for mistake, caught in outcomes if not caught]
     summary = f"Your tests catch {len(outcomes) - len(missed)} of {len(outcomes)}"
-    print("", *table.wrap(f"{summary}; none notices {listed(missed)}." if missed else f"{summary}."), sep="\n")
+    print(
+        "",
+        *table.wrap(f"{summary}; none notices {listed(missed)}." if missed else f"{summary}."),
+        sep="\n",
+    )
     return bool(missed)
 
 

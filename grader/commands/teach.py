@@ -50,7 +50,9 @@ def batch(args: Namespace) -> int:
     if ignored:
         print(f"Not taken for a student's work: {listed(ignored)}.")
     if gone:
-        print(f"Moved to earlier/: {counted(gone, 'result')} of students no longer in the download.")
+        print(
+            f"Moved to earlier/: {counted(gone, 'result')} of students no longer in the download."
+        )
     print(f"Graded {work.graded:,} now; {work.unchanged:,} unchanged. Seed {folder.seed}.")
     print(f"Marks: {args.out / 'gradebook.csv'}\nOverview: {args.out / 'index.html'}")
     return 0
@@ -70,7 +72,9 @@ def _write_overviews(args: Namespace, assignment: Assignment, gradebook: Gradebo
     title = f"Module {assignment.number}: {assignment.module.title}"
     files = {
         "gradebook.csv": gradebook.as_csv(),
-        "canvas.csv": canvas_import(gradebook.marks, args.assignment or f"Module {assignment.number}"),
+        "canvas.csv": canvas_import(
+            gradebook.marks, args.assignment or f"Module {assignment.number}"
+        ),
         "summary.txt": gradebook.as_text(),
         "index.html": page.fill("class.html", title=title, gradebook=gradebook),
     }

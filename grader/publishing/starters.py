@@ -1,11 +1,11 @@
 """Starters, made from the solutions so that each signature and rule is written once."""
 
 import ast
-import hashlib
+import importlib.util
 import json
 from pathlib import Path
 
-from grader.files import write_atomically
+from grader.files import fingerprint, write_atomically
 
 STUB = "    raise NotImplementedError"
 KEPT_WHOLE = "Worked example"  # how the docstring of such a function begins
@@ -15,18 +15,30 @@ STAMPS = ".generated.json"  # the hash of each starter as it was last written
 def make_starter(solution: bytes) -> bytes:
     """Keeps the docstring, the imports and the head of each public function, and nothing else."""
     tree = ast.parse(solution)
-    lines = solution.decode("utf-8-sig").replace("\r\n", "\n").split("\n")
+    lines = importlib.util.decode_source(solution).split("\n")
     opening, functions = "", []
     for node in tree.body:
         text = "\n".join(lines[node.lineno - 1 : node.end_lineno])
         if isinstance(node, ast.Import | ast.ImportFrom) or _is_docstring(node, tree):
             opening += "\n" * (not lines[node.lineno - 2]) + text + "\n"
         elif isinstance(node, ast.FunctionDef):
-            if (ast.get_docstring(node) or "").startswith(KEPT_WHOLE):
+            if is_given(node):
                 functions.append(text + "\n")
             elif not node.name.startswith(("_", "test_")):
                 functions.append(_stub(node, lines))
     return "\n\n".join([opening.lstrip("\n"), *functions]).encode()
+
+
+def is_given(function: ast.FunctionDef) -> bool:
+    return (ast.get_docstring(function) or "").startswith(KEPT_WHOLE)
+
+
+def is_untouched(source: bytes) -> bool:
+    """Whether it still holds no more than a starter does, comments and layout aside."""
+    try:
+        return ast.dump(ast.parse(source)) == ast.dump(ast.parse(make_starter(source)))
+    except (SyntaxError, ValueError, RecursionError):
+        return False
 
 
 def _is_docstring(node: ast.stmt, parent: ast.Module | ast.FunctionDef) -> bool:
@@ -44,7 +56,7 @@ def _stub(function: ast.FunctionDef, lines: list[str]) -> str:
 
 
 def pristine(course: Path) -> dict[str, bytes]:
-    """Every starter by name. Where a copy of the course lacks a solution, its starter is emptied."""
+    """Every starter by name. Where a solution is absent, the starter itself is emptied again."""
     sources = [*course.glob("starter/*.py"), *course.glob("solutions/*.py")]
     by_name = {path.name: path for path in sources}
     return {name: make_starter(by_name[name].read_bytes()) for name in sorted(by_name)}
@@ -58,16 +70,12 @@ def regenerate(course: Path) -> dict[str, str]:
     for solution in sorted(course.glob("solutions/*.py")):
         path, fresh = folder / solution.name, make_starter(solution.read_bytes())
         present = path.read_bytes() if path.exists() else None
-        if present not in (None, fresh) and _hash(present or b"") != stamps.get(path.name):
+        if present not in (None, fresh) and fingerprint(present or b"") != stamps.get(path.name):
             outcomes[path.name] = "edited, so left alone; move it away to get a fresh one"
             continue
         if present != fresh:
             write_atomically(path, fresh)
         outcomes[path.name] = "up to date" if present == fresh else "written"
-        stamps[path.name] = _hash(fresh)
+        stamps[path.name] = fingerprint(fresh)
     write_atomically(folder / STAMPS, json.dumps(stamps, indent=1, sort_keys=True) + "\n")
     return outcomes
-
-
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()

@@ -15,7 +15,9 @@ MOST_PANELS, MOST_ROWS, MOST_COLUMNS = 32, 48, 288
 SHADES = 126  # on each side of zero
 NOT_FINITE, BACKGROUND = 2 * SHADES + 1, 2 * SHADES + 2
 _BLUE, _WHITE, _RED = (33, 102, 172), (247, 247, 247), (178, 24, 43)
-_RAMP = np.vstack([np.linspace(_BLUE, _WHITE, SHADES + 1), np.linspace(_WHITE, _RED, SHADES + 1)[1:]])
+_RAMP = np.vstack(
+    [np.linspace(_BLUE, _WHITE, SHADES + 1), np.linspace(_WHITE, _RED, SHADES + 1)[1:]]
+)
 PALETTE = np.vstack([_RAMP, (0, 0, 0), (150, 150, 150)]).astype(np.uint8).tobytes()
 
 
@@ -60,4 +62,6 @@ def draw(mismatch: Mismatch) -> Heatmap:
         if axis:
             words.append(f"{role}: {axis}" + f" (1 in {step})" * (step > 1))
     encoded = base64.b64encode(png.getvalue()).decode()
-    return Heatmap(mismatch.name, "; ".join(words), encoded, image.width, rows + 1, scale, difference_scale)
+    return Heatmap(
+        mismatch.name, "; ".join(words), encoded, image.width, rows + 1, scale, difference_scale
+    )

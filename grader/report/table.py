@@ -77,7 +77,9 @@ def _measure(distance: Distance, label: str) -> str:
 def _row(check: CheckResult, colour: bool) -> Iterator[str]:
     numbers, problem = measures(check), check.problem
     if problem and not problem.mismatches and not check.movement:
-        reason = problem.cause.id if problem.cause else problem.message.removeprefix("the result of ")
+        reason = (
+            problem.cause.id if problem.cause else problem.message.removeprefix("the result of ")
+        )
         numbers = [textwrap.shorten(reason, WIDTH - TITLE_WIDTH - 8, placeholder="...")]
     first, *rest = numbers or [""]
     yield f"{_tag(check.status, colour)}{check.title:<{TITLE_WIDTH}} {first}".rstrip()

@@ -93,7 +93,10 @@ class MlxBackend(NumpyBackend):
 
 
 def _can_hold(array: Any, value: np.ndarray) -> bool:
-    fits = isinstance(array, np.ndarray) and (array.shape, array.dtype) == (value.shape, value.dtype)
+    fits = isinstance(array, np.ndarray) and (array.shape, array.dtype) == (
+        value.shape,
+        value.dtype,
+    )
     return fits and bool(array.flags.carray)  # contiguous and writeable
 
 

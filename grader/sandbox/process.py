@@ -64,7 +64,7 @@ class WorkerProcess:
         self._channel, theirs = socket.socketpair()
         self._output, output = os.pipe()
         self._last_words, last_words = os.pipe()
-        with theirs, open(output, "wb"), open(last_words, "wb"):
+        with theirs, os.fdopen(output, "wb"), os.fdopen(last_words, "wb"):
             self._pid = launcher.start_worker(theirs.fileno(), output, last_words)
         for descriptor in (self._channel.fileno(), self._output, self._last_words):
             os.set_blocking(descriptor, False)

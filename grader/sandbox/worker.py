@@ -172,7 +172,7 @@ def serve(backend: NumpyBackend, protection: str) -> NoReturn:
     warnings.simplefilter("always", RuntimeWarning)  # each failing call shows its own overflow
     worker = Worker(backend)
     reply: wire.Message = {"sandbox": protection, "device": backend.device}
-    with open(CHANNEL, "rb") as incoming, open(CHANNEL, "wb", closefd=False) as outgoing:
+    with os.fdopen(CHANNEL, "rb") as incoming, os.fdopen(CHANNEL, "wb", closefd=False) as outgoing:
         for number in itertools.count(1):
             outgoing.writelines(wire.encode(reply))
             outgoing.flush()

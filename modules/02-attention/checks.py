@@ -295,7 +295,14 @@ def rotate_half_ranks(t: Trial) -> None:
 @rope.check(points=5)
 def rope_tables_defaults(t: Trial) -> None:
     """rope_tables"""
-    for S, D in ((8, 16), (1, 8), (6, 6), (5, 2), (t.integer(9, 20), 128), (t.integer(257, 300), 4)):
+    for S, D in (
+        (8, 16),
+        (1, 8),
+        (6, 6),
+        (5, 2),
+        (t.integer(9, 20), 128),
+        (t.integer(257, 300), 4),
+    ):
         t.matches_oracle("rope_tables", S, D, atol=drift(S))
 
 
@@ -391,7 +398,12 @@ def attention_with_rope(t: Trial) -> None:
     for tensors in ("qk", "q", "k"):
         inputs = qkv(t)
         attends(t, inputs, causal=False, **tables_for(t, inputs, tensors))
-    for H_kv, S, S_kv, tensors in ((4, 6, 6, "qk"), (2, 1, 7, "qk"), (1, 3, 7, "qk"), (2, 2, 5, "k")):
+    for H_kv, S, S_kv, tensors in (
+        (4, 6, 6, "qk"),
+        (2, 1, 7, "qk"),
+        (1, 3, 7, "qk"),
+        (2, 2, 5, "k"),
+    ):
         inputs = qkv(t, H=4, H_kv=H_kv, S=S, S_kv=S_kv)
         attends(t, inputs, scale=None, **tables_for(t, inputs, tensors))
     inputs = qkv(t, H=4, H_kv=2, S=3, S_kv=5)

@@ -277,7 +277,9 @@ def kv_orders_differ(tiled: str, **call: Any) -> Pair:
     """Your keys and values are shared in different orders, one in blocks and one in turn. See
     section 2.4."""
     a = _attention(**call)
-    k, v = (a.in_tiles(a.k), a.in_blocks(a.v)) if tiled == "k" else (a.in_blocks(a.k), a.in_tiles(a.v))
+    k, v = (
+        (a.in_tiles(a.k), a.in_blocks(a.v)) if tiled == "k" else (a.in_blocks(a.k), a.in_tiles(a.v))
+    )
     return a._replace(k=k, v=v).run()
 
 

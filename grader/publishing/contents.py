@@ -1,0 +1,56 @@
+"""The allow-list: all that a student may receive. Package builds use it too, without NumPy."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from grader import paths
+from grader.publishing import leaks
+from grader.publishing.starters import pristine
+
+TEMPLATES = Path(__file__).with_name("templates")
+FROM_COURSE = (
+    ".gitignore",
+    "Makefile",
+    "pyproject.toml",
+    "scripts/setup.sh",
+    "scripts/hatch_build.py",
+    "docs/grading.md",
+    "docs/reports.md",
+    "docs/generate.md",
+    "modules/[0-9][0-9]-*/README.md",
+    "modules/[0-9][0-9]-*/checks.py",
+    "modules/[0-9][0-9]-*/oracle.py",
+    "modules/[0-9][0-9]-*/track_*.py",
+    "modules/[0-9][0-9]-*/figures/*.png",
+    "modules/[0-9][0-9]-*/figures/*.svg",
+    "labs/*.py",
+    "engine/*.py",
+)
+FROM_PACKAGE = ("*.py", "[a-z]*/*.py", "[a-z]*/templates/[a-z]*.*")
+FROM_TEMPLATES = {"README.md": "students-readme.md", ".github/workflows/grade.yml": "grade.yml"}
+
+
+def students_files(released: Collection[str] = ()) -> dict[str, bytes]:
+    """By path. `released` names files in solutions/. Stops if any other solution is inside."""
+    sources = {name: TEMPLATES / template for name, template in FROM_TEMPLATES.items()}
+    sources |= {f"solutions/{name}": paths.COURSE / "solutions" / name for name in released}
+    for root, prefix, patterns in (
+        (paths.COURSE, "", FROM_COURSE),
+        (paths.PACKAGE, "grader/", FROM_PACKAGE),
+    ):
+        found = (path for pattern in patterns for path in root.glob(pattern))
+        sources |= {prefix + path.relative_to(root).as_posix(): path for path in found}
+    files = {name: path.read_bytes() for name, path in sources.items()}
+    files["README.md"] = files["README.md"].replace(b"@MODULES@", _list_of_lessons().encode())
+    # Never the files in starter/, which the instructor may have filled in.
+    files |= {f"starter/{name}": text for name, text in pristine(paths.COURSE).items()}
+    leaks.stop_at_any(files.items(), paths.COURSE / "solutions", released)
+    return dict(sorted(files.items()))
+
+
+def _list_of_lessons() -> str:
+    rows = []
+    for lesson in sorted(paths.COURSE.glob("modules/[0-9][0-9]-*/README.md")):
+        title = lesson.read_text("utf-8-sig").partition("\n")[0].lstrip("# ")
+        rows.append(f"- [{title}](modules/{lesson.parent.name}/README.md)")
+    return "\n".join(rows)

@@ -1,0 +1,70 @@
+"""Finds a solution's code in any text, whatever its layout, comments or local names."""
+
+import ast
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from grader.errors import UsageError
+from grader.publishing.starters import is_given
+
+SHORTEST_TELLING = 5  # tokens; a shorter statement says nothing, unless it is the whole body
+SHORTEST_RENAMED = 12  # a shorter one would match other code once its names may differ
+
+
+@dataclass(frozen=True)
+class Body:
+    name: str
+    statements: list[tuple[re.Pattern[str], int]]  # each with its length in tokens
+
+    def is_in(self, tokens: str) -> bool:
+        """Half of a body gives it away."""
+        found = sum(length for pattern, length in self.statements if pattern.search(tokens))
+        return 2 * found >= sum(length for _, length in self.statements) > 0
+
+
+def stop_at_any(
+    files: Iterable[tuple[str, bytes]], solutions: Path, released: Collection[str]
+) -> None:
+    secret = [path for path in sorted(solutions.glob("*.py")) if path.name not in released]
+    bodies = [body for path in secret for body in _bodies(path)]
+    found = []
+    for name, content in files:
+        if name.removeprefix("solutions/") in released and name.startswith("solutions/"):
+            continue
+        tokens = f" {' '.join(_tokens(content.decode(errors='ignore')))} "
+        found += [f"\n  {name} holds {body.name}" for body in bodies if body.is_in(tokens)]
+    if found:
+        raise UsageError("nothing was written, since a solution would leak:" + "".join(found))
+
+
+def _tokens(text: str) -> list[str]:
+    # Code may be commented out, quoted in Markdown, or held in a notebook's strings.
+    text = re.sub(r"\\n|[\"']|(?<=\\n\"),", " ", text)
+    text = re.sub(r"^[ \t]*(?:[#>]+|\.\.\.)|[ \t]#.*", "", text, flags=re.MULTILINE)
+    return re.findall(r"\w+|[!-~]", text, re.ASCII)
+
+
+def _bodies(solution: Path) -> Iterator[Body]:
+    source = solution.read_text("utf-8-sig")
+    for function in ast.parse(source).body:
+        if not isinstance(function, ast.FunctionDef) or is_given(function):
+            continue
+        nodes = list(ast.walk(function))
+        local = {n.arg for n in nodes if isinstance(n, ast.arg)}
+        local |= {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
+        # The value alone, since a lesson would show it without `return` or its variable.
+        kinds = ast.Return | ast.Assign | ast.AugAssign | ast.Expr
+        values = [n.value for n in nodes if isinstance(n, kinds) and n.value]
+        code = (value for value in values if not isinstance(value, ast.Constant))
+        statements = [_tokens(ast.get_source_segment(source, value) or "") for value in code]
+        telling = [one for one in statements if len(one) >= SHORTEST_TELLING] or statements
+        patterns = [(_pattern(tokens, local), len(tokens)) for tokens in telling]
+        yield Body(f"{function.name} of {solution.name}", patterns)
+
+
+def _pattern(tokens: list[str], local: set[str]) -> re.Pattern[str]:
+    free = local if len(tokens) >= SHORTEST_RENAMED else set()
+    parts = (r"\w+" if token in free else re.escape(token) for token in tokens)
+    return re.compile(f" {' '.join(parts)} ")
