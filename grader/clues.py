@@ -46,7 +46,7 @@ def _where(mismatch: Mismatch) -> Iterator[str]:
         return
     wrong = compare.gaps(mismatch.got, mismatch.expected) > mismatch.atol
     for axis, name in enumerate(mismatch.axes):
-        along = np.moveaxis(wrong, axis, 0).reshape(wrong.shape[axis], -1).any(axis=1)
+        along = np.asarray(np.moveaxis(wrong, axis, 0).reshape(wrong.shape[axis], -1).any(axis=1))
         runs = _runs(along)
         if not along.all() and len(runs) <= (8 if along.mean() <= 0.5 else 3):
             yield f"The error is only at {name} {', '.join(runs)} (of 0-{along.size - 1})."

@@ -36,6 +36,10 @@ class Candidate:
         if self.rough:
             return len(self.matched) >= max(2, ROUGH_SHARE * self.chances)
         if self.matched:
+            # Unlike floats, exact results such as ids can agree by chance on a call or two.
+            exact = not any(one.error and one.error.bound for one in self.matched)
+            if exact and 2 * len(self.matched) <= self.chances:
+                return False
             # A learner's special case, say for decoding, may dodge the mistake on some calls.
             return not self.refuted or len(self.matched) >= max(3, self.refuted)
         return not self.refuted and 2 * len(self.matched_nan) > calls_with_nan

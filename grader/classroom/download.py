@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from grader.errors import UsageError
 
@@ -26,7 +26,7 @@ class Refused(Exception):
 @dataclass(frozen=True, slots=True)
 class Entry:
     parts: tuple[str, ...]
-    open: Callable[[], IO[bytes]] | None  # None for a folder, or an entry that is refused
+    open: Callable[[], IO[Any]] | None  # None for a folder, or an entry that is refused
     refusal: str = ""
 
     @property
@@ -38,7 +38,7 @@ class Entry:
             raise Refused(self.refusal)
         try:
             with self.open() as file:
-                content = file.read(limit + 1)  # a zip's own record of the size may lie
+                content: bytes = file.read(limit + 1)  # a zip's record of the size may lie
         except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             raise Refused(f"cannot be read ({error})") from None
         if len(content) > limit:

@@ -4,6 +4,7 @@ import base64
 import io
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -42,7 +43,7 @@ def draw(mismatch: Mismatch) -> Heatmap:
     limits = (MOST_PANELS, MOST_ROWS, MOST_COLUMNS // min(got.shape[-3], MOST_PANELS))
     steps = [math.ceil(size / limit) for size, limit in zip(got.shape[-3:], limits, strict=True)]
     thinned = (slice(at % step, None, step) for at, step in zip(worst[-3:], steps, strict=True))
-    view = (*worst[:-3], *thinned)
+    view: tuple[Any, ...] = (*worst[:-3], *thinned)
     got, expected = got[view], expected[view]
     with np.errstate(all="ignore"):
         difference = np.where(got == expected, 0, got - expected)

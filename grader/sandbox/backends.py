@@ -93,11 +93,9 @@ class MlxBackend(NumpyBackend):
 
 
 def _can_hold(array: Any, value: np.ndarray) -> bool:
-    fits = isinstance(array, np.ndarray) and (array.shape, array.dtype) == (
-        value.shape,
-        value.dtype,
-    )
-    return fits and bool(array.flags.carray)  # contiguous and writeable
+    if not isinstance(array, np.ndarray) or not array.flags.carray:  # contiguous and writeable
+        return False
+    return (array.shape, array.dtype) == (value.shape, value.dtype)
 
 
 def describe(value: Any) -> wire.Message:

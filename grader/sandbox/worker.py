@@ -99,7 +99,7 @@ class Worker:
         several = isinstance(result, tuple | list)
         parts = result[:8] if several else [result]
         values = [self._backend.from_learner(part) for part in parts]
-        reply = {
+        reply: wire.Message = {
             "values": values,
             "container": f"{type(result).__name__} of length {len(result)}" if several else "",
             "changed": [key for key in given if self._differs(own[key], given[key])],
