@@ -49,6 +49,14 @@ cost: setup ## [MODEL= CONTEXT= BANDWIDTH=]  Lab: a model's FLOPs and bytes
 	@$(PY) -m labs.cost $(call argument,MODEL) $(call option,CONTEXT,--context) \
 		$(call option,BANDWIDTH,--bandwidth)
 
+generate: setup ## PROMPT="..." [MODEL= TOKENS= TEMPERATURE=]  Run a real model
+	@$(PY) -m engine --check $(call option,USE,--use)
+	@$(SETUP) model
+	@$(PY) -m engine $(call option,PROMPT,--prompt) $(call option,MODEL,--model) \
+		$(call option,USE,--use) $(call option,TOKENS,--tokens) $(call option,SEED,--seed) \
+		$(call option,TEMPERATURE,--temperature) $(call option,TOP_K,--top-k) \
+		$(call option,TOP_P,--top-p) $(call option,BANDWIDTH,--bandwidth)
+
 ci: setup ## What GitHub runs on a push: grade each module that is begun
 	@$(SETUP) $$($(GRADER) ci --list-extras)
 	@$(GRADER) ci

@@ -1,0 +1,1 @@
+"""A real model on your functions. Read decoder.py, then generation.py."""
