@@ -50,7 +50,7 @@ cost: setup ## [MODEL= CONTEXT= BANDWIDTH=]  Lab: a model's FLOPs and bytes
 		$(call option,BANDWIDTH,--bandwidth)
 
 generate: setup ## PROMPT="..." [MODEL= TOKENS= TEMPERATURE=]  Run a real model
-	@$(PY) -m engine --check $(call option,USE,--use)
+	@[ -f .venv/.ready-model ] || $(PY) -m engine --check $(call option,USE,--use)
 	@$(SETUP) model
 	@$(PY) -m engine $(call option,PROMPT,--prompt) $(call option,MODEL,--model) \
 		$(call option,USE,--use) $(call option,TOKENS,--tokens) $(call option,SEED,--seed) \

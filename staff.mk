@@ -3,7 +3,7 @@
 VARIABLES += FROM OUT JOBS TO SOLUTIONS ASSIGNMENT WORKSHEET TRUSTED SEEDS NAME
 
 .PHONY: batch publish gradescope classroom50 verify starters module
-.PHONY: dev test lint bench accuracy mutants figures
+.PHONY: dev test test-model lint bench accuracy mutants figures
 
 batch: setup ## MOD=02 FROM=zip-or-folder OUT=dir [SEED= JOBS=]  Grade a class
 	@$(GRADER) batch $(call argument,MOD) $(call argument,FROM) $(call option,OUT,--out) \
@@ -36,6 +36,19 @@ dev:
 
 test: dev ## Run the project's tests
 	@$(PY) -m pytest -q -n auto --dist worksteal
+
+test-model: dev ## Run the tests that download a real model
+	@$(PY) -m pytest -q -m real_model
+
+bench: dev ## [ONLY=grade|batch|decode]  Time the grader beside its baselines
+	@$(PY) -m bench.speed $(call argument,ONLY)
+
+accuracy: dev ## [SEEDS=200]  Measure verdicts, diagnoses and margins
+	@$(PY) -m bench.accuracy $(call option,SEEDS,--seeds)
+
+mutants: dev ## [MOD=02]  Grade every mutant of the solutions
+	@$(SETUP) mutation
+	@$(PY) -m bench.mutants $(call argument,MOD)
 
 lint: dev ## Run ruff and mypy
 	@$(PY) -m ruff check .
