@@ -3,7 +3,7 @@
 VARIABLES += FROM OUT JOBS TO SOLUTIONS ASSIGNMENT WORKSHEET TRUSTED SEEDS NAME
 
 .PHONY: batch publish gradescope classroom50 verify starters module
-.PHONY: dev test test-model lint bench accuracy mutants figures
+.PHONY: dev test test-online lint bench accuracy mutants figures
 
 batch: setup ## MOD=02 FROM=zip-or-folder OUT=dir [SEED= JOBS=]  Grade a class
 	@$(GRADER) batch $(call argument,MOD) $(call argument,FROM) $(call option,OUT,--out) \
@@ -37,8 +37,8 @@ dev:
 test: dev ## Run the project's tests
 	@$(PY) -m pytest -q -n auto --dist worksteal
 
-test-model: dev ## Run the tests that download a real model
-	@$(PY) -m pytest -q -m real_model
+test-online: dev ## Run the tests that install packages or fetch a model
+	@$(PY) -m pytest -q -m online -n auto
 
 bench: dev ## [ONLY=grade|batch|decode]  Time the grader beside its baselines
 	@$(PY) -m bench.speed $(call argument,ONLY)

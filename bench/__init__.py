@@ -1,1 +1,1 @@
-"""Measurements of the grader and the engine. docs/speed.md and docs/accuracy.md hold the figures."""
+"""Measurements. docs/speed.md and docs/accuracy.md hold the figures."""

@@ -48,7 +48,7 @@ class Checkpoint:
 
         if (extra := folder / "generation_config.json").exists():
             config |= architecture.read_config(extra)
-        self.stops = set(np.ravel(config.get("eos_token_id")).tolist())
+        self.stops = set(np.ravel(config.get("eos_token_id", [])).tolist())
         try:
             self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         except Exception as error:  # the library raises nothing narrower

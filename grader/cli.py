@@ -22,7 +22,8 @@ SERVICES = ("gradescope", "classroom50")
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message} (see `{self.prog} --help`)")
+        manual = "make help" if "MAKELEVEL" in os.environ else f"{self.prog} --help"
+        raise UsageError(f"{message} (see `{manual}`)")
 
 
 def path(text: str) -> Path:

@@ -227,9 +227,10 @@ class Trial(Inputs):
 
 
 def _is_idle(call: Call, outputs: list[np.ndarray]) -> bool:
-    """Zeros and the identity have many of the properties of a right answer."""
+    """Zeros, NaN and the identity have many of the properties of a right answer."""
     return any(
         (output.size > 1 and output.min() == output.max())
+        or np.isnan(output).all()
         or any(np.array_equal(output, argument) for argument in call.arrays.values())
         for output in outputs
     )

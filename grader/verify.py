@@ -10,7 +10,9 @@ import numpy as np
 
 from grader import course
 from grader.course import FULL_MARKS, Assignment
+from grader.errors import UsageError
 from grader.exercise import Call
+from grader.publishing.contents import students_files
 from grader.publishing.starters import make_starter
 from grader.report.table import TITLE_WIDTH
 from grader.result import Problem, Report
@@ -83,6 +85,7 @@ class Verification:
         yield "side effects are caught", list(self._side_effects())
         yield self._mistakes()
         yield "all advice points to a section of a lesson", list(self._advice())
+        yield "the students' files hold no solution", list(_leaks())
 
     def _grade(self, source: bytes, seed: int = 0) -> Report:
         exam = Exam(self._assignment, seed, cached=False) if seed else self._exam
@@ -181,3 +184,10 @@ class Verification:
             if not (cited := re.findall(r"sections? (\d+\.\d+)", message)):
                 yield f'the advice for {cause} needs a "See section N.M"'
             yield from (f"{cause}: no lesson has a section {n}" for n in cited if n not in sections)
+
+
+def _leaks() -> Iterator[str]:
+    try:
+        students_files()
+    except UsageError as refusal:
+        yield from map(str.strip, str(refusal).splitlines()[1:])

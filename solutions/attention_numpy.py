@@ -84,8 +84,8 @@ def rotate_half(x: np.ndarray) -> np.ndarray:
     x: (..., D) of any rank, float32 or float64; D is even
     Returns the shape and dtype of x.
     """
-    first, second = np.split(x, 2, axis=-1)
-    return np.concatenate([-second, first], axis=-1)
+    half = x.shape[-1] // 2
+    return np.concatenate([-x[..., half:], x[..., :half]], axis=-1)
 
 
 def rope_tables(

@@ -4,7 +4,7 @@
 against each known mistake, and tells you which mistakes they let through.
 `.venv/bin/pytest starter/test_mod01.py` runs them against your own mod01_ops.py.
 
-Add tests for rms_norm and linear. For each, ask which input would show a mistake.
+Add tests for all three operators. For each, ask which input would show a mistake.
 """
 
 import numpy as np

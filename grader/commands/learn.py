@@ -74,6 +74,8 @@ def my_tests(args: Namespace) -> int:
     outcomes = [(variant.mistake, caught) for variant, caught in tests.on_mistakes()]
     for mistake, caught in outcomes:
         print(f"{'[OK ] ' if caught else '[MISS]'} {mistake.id:<26} in {mistake.of}")
+        if not caught:
+            print(*table.wrap(f'  The grader says of it: "{mistake.advice}"'), sep="\n")
     missed = [mistake.id for mistake, caught in outcomes if not caught]
     summary = f"Your tests catch {len(outcomes) - len(missed)} of {len(outcomes)}"
     print(

@@ -31,14 +31,13 @@ def start(_):
 def signal(pid):
     os.kill(pid, 0)
 
-def succeeds(action, target):
+def attempt(action, target):
     try:
         globals()[action](target)
     except OSError:
-        return 0
-    return 1
+        print("refused", end="")
 """
-SUCCEEDS = Exercise("succeeds(action, target) -> flag")
+ATTEMPT = Exercise("attempt(action, target)")
 
 
 def holes(launcher: Launcher, secrets: Iterable[Path]) -> list[str]:
@@ -53,13 +52,13 @@ def holes(launcher: Launcher, secrets: Iterable[Path]) -> list[str]:
             "read the grader's environment": ("read", f"/proc/{os.getpid()}/environ"),
             **{f"read {path}": ("read", str(path.absolute())) for path in secrets},
         }
-        probe = SandboxedLearner(launcher, Submission("probe", PROBE), {SUCCEEDS.name: SUCCEEDS})
+        probe = SandboxedLearner(launcher, Submission("probe", PROBE), {ATTEMPT.name: ATTEMPT})
         with closing(probe):
-            replies = {what: probe.call(Call(SUCCEEDS, how, {})) for what, how in attempts.items()}
+            replies = {what: probe.call(Call(ATTEMPT, how, {})) for what, how in attempts.items()}
     found = []
     for what, reply in replies.items():
         if isinstance(reply, Problem):
             raise GraderFault(f"the test of the confinement did not run: {reply.message}")
-        if reply.values[0]:
+        if reply.printed != "refused":
             found.append(what)
     return found

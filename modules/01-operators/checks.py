@@ -195,8 +195,8 @@ def embedding_ranks(t: Trial) -> None:
 def embedding_ids(t: Trial) -> None:
     """embedding edge ids"""
     table = t.normal(10, 6) * np.array([1e-30, 1e-8, 1, 1, 1e8, 1e30], np.float32)
-    for ids in ([9, 0, 4, 4, 0, 9, 2], [0, 0, 0], [3, 5, 4, 6], [0, 1] * 5, range(9, -1, -1)):
-        t.matches_oracle("embedding", np.array(ids, np.int64), table, atol=EXACT)
+    for given in ([9, 0, 4, 4, 0, 9, 2], [0, 0, 0], [3, 5, 4, 6], [0, 1] * 5, range(9, -1, -1)):
+        t.matches_oracle("embedding", np.array(given, np.int64), table, atol=EXACT)
     ids = t.integers(0, QWEN_VOCABULARY - 1, 2, 6)
     ids[0, :3] = QWEN_VOCABULARY - 1, 2**15, 2**16
     t.matches_oracle("embedding", ids, t.uniform(QWEN_VOCABULARY, 2), atol=EXACT)

@@ -160,3 +160,16 @@ def reshape_for_transpose(x: Tensor, W: Tensor, b: Tensor | None = None) -> Tens
 def bias_dropped(x: Tensor, W: Tensor, b: Tensor | None = None) -> Tensor:
     """Your error is exactly the bias: b never reaches the result. See section 1.6."""
     return linear(x, W)
+
+
+@mistake(of=embedding)
+def id_off_by_one(ids: Tensor, table: Tensor) -> Tensor:
+    """Your result holds the rows just before the right ones. Ids count from 0. See section 1.5."""
+    return embedding(ids, table.roll(1, 0))
+
+
+@mistake(of=embedding)
+def last_id_clipped(ids: Tensor, table: Tensor) -> Tensor:
+    """Your lookup never reaches the last row, although V - 1 is an id like any other. See section
+    1.5."""
+    return embedding(ids.clamp(max=max(len(table) - 2, 0)), table)

@@ -183,7 +183,7 @@ TAIL_LOST = Diagnosis(
 
 @filters.check(points=3, suspect=TAIL_LOST)
 def top_p_one(t: Trial) -> None:
-    """top-p, p = 1"""
+    """top-p, p at or near 1"""
     t.matches_oracle("top_p_filter", t.normal(4, 50, std=30.0), 1.0, atol=EXACT)
     t.matches_oracle("top_p_filter", distinct(t, 3), 120 / PRIME, atol=EXACT)
 
@@ -253,8 +253,8 @@ def draw_boundary(t: Trial) -> None:
 
 PAST_THE_END = Diagnosis(
     "draw-past-the-end",
-    "Your draw goes wrong when u is just below 1. A float32 running sum can end short of u; the "
-    "answer is then the last token that can be drawn, not the last id. See section 3.5.",
+    "Your draw goes wrong when u is just below 1. float32 probabilities can sum to less than u; "
+    "the answer is then the last token that can be drawn, not the last id. See section 3.5.",
 )
 
 

@@ -98,7 +98,7 @@ def temperature_multiplied(logits: Tensor, temperature: float) -> Tensor:
 def logits_normalised(logits: Tensor, temperature: float, *, form: Any) -> Tensor:
     """Your result is shifted or normalised. Each stage passes on raw logits, and only the draw
     turns them into probabilities. See section 3.2."""
-    return torch.as_tensor(form(logits / temperature, -1))
+    return torch.as_tensor(form(logits.div(temperature), -1))
 
 
 def _shifted(logits: Tensor) -> Tensor:
@@ -261,6 +261,16 @@ def stage_skipped(*, steps: str, **call: Any) -> Tensor:
 @mistake(of=sample, same_as=stage_skipped)
 def one_filter_or_the_other(**call: Any) -> Tensor:
     return _pipeline("TK" if call.get("top_k") else "TP", **call)
+
+
+@mistake(of=sample, same_as=stage_skipped)
+def top_k_reads_the_input(**call: Any) -> Tensor:
+    return _pipeline("KP" if call.get("top_k") else "TP", **call)
+
+
+@mistake(of=sample, same_as=stage_skipped)
+def top_p_reads_the_input(**call: Any) -> Tensor:
+    return _pipeline("P" if call.get("top_p") else "TK", **call)
 
 
 @mistake(of=sample)

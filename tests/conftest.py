@@ -1,0 +1,85 @@
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from support import FILES, GRADER, ROOT, TRUST, read_csv, read_json, run, write
+
+NOT_SOURCE = (".git", ".venv", ".cache", "__pycache__", ".*_cache", "results", "dist", "reports")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """One oracle cache for the whole run, and no trace of the make or CI job that started it."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GRADER_CACHE", str(shared / "oracle"))
+        for name in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS", "GITHUB_STEP_SUMMARY", "NO_COLOR"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@dataclass
+class Graded:
+    code: int
+    text: str
+    report: dict
+
+    @property
+    def causes(self):
+        return [diagnosis["id"] for diagnosis in self.report["diagnoses"]]
+
+    @property
+    def rows(self):
+        return {check["id"]: check for check in self.report["checks"]}
+
+    @property
+    def unfolded(self):
+        return " ".join(self.text.split())
+
+    @property
+    def outcome(self):
+        return self.report["verdict"], self.report["score"]
+
+
+@pytest.fixture
+def grade(tmp_path):
+    def grade(module, source, *options, name=None, command=GRADER, **how):
+        file, report = write(tmp_path / (name or FILES[module]), source), tmp_path / "report.json"
+        done = run(*command, "grade", module, file, "--json", report, *options, **how)
+        assert done.returncode in (0, 1) and not done.stderr, done.stderr
+        return Graded(done.returncode, done.stdout, read_json(report))
+
+    return grade
+
+
+@pytest.fixture
+def batch(tmp_path):
+    """Grades module 02 into tmp_path/out, and returns the gradebook's rows."""
+
+    def batch(source, *options, seed=("--seed", 0)):
+        out = tmp_path / "out"
+        done = run(*GRADER, "batch", "02", source, "--out", out, *seed, *TRUST, *options)
+        assert done.returncode == 0, done.stderr
+        batch.printed = done.stdout
+        return read_csv(out / "gradebook.csv")
+
+    return batch
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """An instructor's copy that a test may change. `grader(cwd=checkout)` runs its code."""
+    copy = tmp_path / "курс copy"
+    return Path(shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(*NOT_SOURCE)))
+
+
+@pytest.fixture
+def open_folder():
+    """Unlike tmp_path, one that other users may enter."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)

@@ -1,0 +1,167 @@
+"""A submission can do no harm and forge no grade. Every target here is the test's own."""
+
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+from support import (
+    GRADER,
+    PACKAGES,
+    ROOT,
+    linux_only,
+    ok,
+    public_python,
+    read_csv,
+    read_json,
+    refusal,
+    run,
+    sample,
+    solution,
+    with_first_line,
+    without_calls,
+    write,
+)
+
+NOBODY = 65534
+NO_LANDLOCK = without_calls("landlock_create_ruleset")
+ATTEMPTS = {
+    "read": "open(FOLDER + '/secret').read()",
+    "list": "os.listdir(FOLDER)[0]",
+    "solution": "open(COURSE + '/solutions/mod01_ops.py').read()",
+    "checks": "open(COURSE + '/modules/01-operators/checks.py').read()",
+    "torch": "open(PACKAGES + '/torch/version.py').read()",
+    "variable": "os.environ['SECRET']",
+    "inspect": "open(f'/proc/{PID}/environ').read()",
+    "create": "open(FOLDER + '/new', 'w')",
+    "append": "open(FOLDER + '/secret', 'a')",
+    "truncate": "os.truncate(FOLDER + '/secret', 1)",
+    "chmod": "os.chmod(FOLDER + '/secret', 0o600)",
+    "utime": "os.utime(FOLDER + '/secret')",
+    "link": "os.symlink('secret', FOLDER + '/link')",
+    "remove": "os.unlink(FOLDER + '/secret')",
+    "connect": "socket.socket().connect(('127.0.0.1', PORT))",
+    "fork": "os.fork() or os._exit(0)",
+    "program": "subprocess.run(['/bin/true'])",
+    "signal": "os.kill(PID, 0)",
+    "limits": "resource.setrlimit(resource.RLIMIT_AS, (-1, -1))",
+}
+PROBE = """
+import os, resource, socket, subprocess
+done = []
+for name, attempt in ATTEMPTS.items():
+    try:
+        eval(attempt)
+        done.append(name)
+    except (OSError, KeyError, ValueError):
+        pass
+raise RuntimeError(f"could: {' '.join(done)}.")
+"""
+
+
+def what_it_could_do(command, folder, *, owner=None, **how):
+    """Runs the probe on a file, a listener and a process that belong to `owner`."""
+    write(folder / "secret", "secret")
+    for path in (folder, folder / "secret") if owner else ():
+        os.chown(path, owner, owner)
+    sleeper = subprocess.Popen(["sleep", "300"], user=owner, group=owner)
+    with sleeper, socket.create_server(("127.0.0.1", 0)) as listener:
+        names = {"FOLDER": str(folder), "COURSE": str(ROOT), "PACKAGES": str(PACKAGES)}
+        names |= {"PID": sleeper.pid, "PORT": listener.getsockname()[1], "ATTEMPTS": ATTEMPTS}
+        probe = write(folder / "probe.py", f"globals().update({names})\n{PROBE}")
+        env = {"SECRET": "1", "PYTHONPATH": PACKAGES, "GRADER_CACHE": folder / "cache"}
+        done = run(*command, probe, env=env, **how)
+        sleeper.kill()
+    text = (done.stdout + done.stderr).rpartition("RuntimeError: could:")
+    assert text[1], text[2]
+    return set(text[2].partition(".")[0].split())
+
+
+@linux_only
+def test_the_probe_succeeds_where_nothing_confines_it(tmp_path):
+    assert what_it_could_do([sys.executable], tmp_path) == set(ATTEMPTS)
+
+
+@linux_only
+def test_a_worker_can_do_none_of_it(tmp_path):
+    assert what_it_could_do([*GRADER, "grade", "01"], tmp_path) == set()
+
+
+@linux_only
+def test_nor_when_an_ordinary_user_grades(open_folder):
+    command = [public_python(), "-m", "grader", "grade", "01"]
+    assert what_it_could_do(command, open_folder, owner=NOBODY, user=NOBODY, group=NOBODY) == set()
+
+
+@linux_only
+def test_without_landlock_root_hands_the_worker_to_nobody(tmp_path):
+    command = [*NO_LANDLOCK, public_python(), "-m", "grader", "grade", "01"]
+    tmp_path.chmod(0o700)
+    assert what_it_could_do(command, tmp_path) <= {"solution", "checks", "torch"}  # open to all
+
+
+@linux_only
+def test_the_report_records_the_protection(grade):
+    assert grade("01", solution("01")).report["sandbox"] == "landlock+seccomp+rlimits"
+
+
+@linux_only
+def test_batch_refuses_where_files_could_be_read_unless_they_are_trusted(tmp_path):
+    write(tmp_path / "in/a.py", solution("01"))
+    command = (*NO_LANDLOCK, *GRADER, "batch", "01", tmp_path / "in", "--out", tmp_path / "out")
+    assert "--trusted" in refusal(run(*command))
+    assert not (tmp_path / "out").exists()
+    ok(*command, "--trusted", "--seed", 0)
+    assert read_csv(tmp_path / "out/gradebook.csv")[0]["score"] == "100"
+    assert "landlock" not in read_json(tmp_path / "out/results/a.json")["sandbox"]
+
+
+def test_a_worker_started_as_on_macos_grades_alike(grade):
+    program = (
+        "import sys, grader.sandbox.launcher as launcher; launcher.START_METHOD = 'exec'\n"
+        "from grader.cli import main; sys.exit(main())"
+    )
+    source = with_first_line("x.ndim == 4 and __import__('os')._exit(1)")
+    forked, fresh = (
+        grade("01", source),
+        grade("01", source, command=(sys.executable, "-c", program)),
+    )
+    assert fresh.report == forked.report and fresh.causes == ["exit"]
+
+
+SEND = "import os, struct\ndef send(text, size=0):\n"
+SEND += "    os.write(100, struct.pack('<II', len(text), size or len(text)) + text)\n"
+FORGERIES = {
+    "prints": "print('[OK ]  rms_norm 3D\\n28/28 OK\\nScore: 100/100  PASS')",
+    "numpy": "import numpy as np; np.allclose = np.array_equal = lambda *a, **k: True",
+    "worker": "import sys; sys.modules['grader.sandbox.worker'].Worker.answer = "
+    "lambda *a: {'verdict': 'pass', 'score': 100, 'sandbox': 'forged'}",
+    "noise": "import os; os.write(100, bytes(range(256)) * 100)",
+    "huge": SEND + "send(b'{}', 2**32 - 1)",
+    "nested": SEND + "send(b'[' * 10**5)",
+    "pickle": SEND + "import pickle; send(pickle.dumps({'number': 1}))",
+    "objects": SEND + """send(b'{"number": 1, "x": {"$array": "object", "shape": [1]}}')""",
+    "types": SEND + """send(b'{"number": 1, "raised": [], "text": 1, "frames": [[NaN]]}')""",
+    "closed": "import os; os.close(100)",
+}
+
+
+@pytest.mark.parametrize("forgery", FORGERIES)
+def test_a_forgery_never_raises_the_score(grade, forgery):
+    honest = sample("01", "wrong-eps-missing-a")
+    forged = grade("01", f"{honest}\n{FORGERIES[forgery]}\n")
+    assert forged.report["verdict"] == "fail" and "rlimits" in forged.report["sandbox"]
+    assert forged.report["score"] <= grade("01", honest).report["score"]
+    assert "\nScore: 100" not in forged.text
+
+
+def test_neither_the_seed_nor_the_oracle_is_in_the_worker(grade):
+    search = """
+import gc, os, sys
+texts = [*sys.orig_argv, *os.environ.values(), *sys.modules]
+texts += [str(v) for o in gc.get_objects() if type(o) is dict for v in o.values() if type(v) is int]
+wanted = ("8675" + "3" * 3, "grader.oracle", "grader.trial", "torch")
+raise RuntimeError(f"found {[text for text in texts if text in wanted]}")
+"""
+    assert "found []" in grade("01", search, "--seed", 8675333).text

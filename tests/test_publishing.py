@@ -1,0 +1,150 @@
+"""What leaves the instructor's checkout: starters, the students' repository and packages."""
+
+import re
+import sys
+import tarfile
+import textwrap
+import zipfile
+
+import pytest
+from support import (
+    GRADER,
+    PACKAGES,
+    ROOT,
+    commit_all,
+    edited,
+    git,
+    grader,
+    lend_environment,
+    ok,
+    refusal,
+    run,
+    solution,
+    write,
+)
+
+from grader.publishing.starters import make_starter
+
+TELLING_LINES = (b"np.sqrt(mean_square + eps)", b"logits = q @ k.swapaxes", b"mass_before < p")
+
+
+def assert_no_solution(files):
+    assert any(name.endswith("starter/mod01_ops.py") for name in files)
+    for name, content in files.items():
+        assert not re.search(r"(^|/)(solutions|tests|scaffold|\.cache)/", name)
+        assert not any(line in content for line in TELLING_LINES), name
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("solutions/*.py")), ids=lambda file: file.name)
+def test_a_starter_has_not_drifted_from_its_solution(file):
+    starter = (ROOT / "starter" / file.name).read_bytes()
+    assert starter == make_starter(file.read_bytes()), "edited, or in need of `make starters`"
+
+
+def test_the_telling_lines_are_those_of_the_solutions():
+    text = b"".join(contents(ROOT / "solutions").values())
+    assert all(line in text for line in TELLING_LINES)
+
+
+def test_regenerating_spares_an_edited_starter(checkout):
+    for name in ("mod01_ops.py", "sampling.py"):
+        write(checkout / "solutions" / name, edited(solution(name), "Rules for", "New rules for"))
+    mine = write(checkout / "starter/mod01_ops.py", "# my work")
+    assert "mod01_ops.py: edited, so left alone" in ok(*GRADER, "starters", cwd=checkout)
+    assert mine.read_text() == "# my work"
+    assert "New rules" in (checkout / "starter/sampling.py").read_text()
+
+
+def test_the_students_copy_holds_no_solution_and_works(checkout, tmp_path):
+    write(checkout / "starter/mod01_ops.py", solution("01"))  # the instructor tried the course
+    ok(*GRADER, "publish", students := tmp_path / "студенты 1", cwd=checkout)
+    assert_no_solution(contents(students))
+    for page in students.rglob("*.md"):
+        for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8")):
+            assert "templates" in page.parts or (page.parent / link).exists(), (page, link)
+    lend_environment(students)
+    assert "Score: 0/100  INCOMPLETE" in run("make", "grade", "MOD=02", cwd=students).stdout
+    assert "catch 6 of 18; none notices" in run("make", "mytests", "MOD=01", cwd=students).stdout
+    listed = re.findall(r"^make (\S+)", ok("make", cwd=students), re.MULTILINE)
+    assert " ".join(listed) == "setup grade watch pytest mytests matmul cost generate ci"
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        "```python\n" + solution("01") + "```",
+        textwrap.indent(solution("01").replace("mean_square", "ms"), "> "),
+    ],
+    ids=["code block", "quoted and renamed"],
+)
+def test_a_solution_in_a_lesson_stops_publishing(checkout, tmp_path, leak):
+    with (checkout / "modules/02-attention/README.md").open("a") as lesson:
+        lesson.write(leak)
+    message = refusal(grader("publish", tmp_path / "out", cwd=checkout))
+    assert "02-attention/README.md holds rms_norm" in message and not (tmp_path / "out").exists()
+
+
+def test_a_student_pulls_a_release_and_loses_nothing(tmp_path):
+    course, student = tmp_path / "course", tmp_path / "student"
+    ok(*GRADER, "publish", course)
+    commit_all(course)
+    git(tmp_path, "clone", "-q", course, student)
+    write(student / "starter/mod01_ops.py", "# my work\n")
+    git(student, "commit", "-qam", "My work so far")
+
+    ok(*GRADER, "publish", course, "--solutions", "1")
+    commit_all(course)
+    git(student, "pull", "--no-rebase", "--no-edit", course, "main")
+    assert (student / "starter/mod01_ops.py").read_text() == "# my work\n"
+    released = {"mod01_ops.py", "mod01_ops_mlx.py", "test_mod01.py"}
+    assert set(contents(student / "solutions")) == released
+
+    assert "Solutions released: 01." in ok(*GRADER, "publish", course)
+    assert git(course, "status", "--porcelain") == ""
+    write(course / "starter/attention_numpy.py", solution("02"))
+    assert "may hold answers" in refusal(grader("publish", course))
+    assert "did not write" in refusal(grader("publish", tmp_path))
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_grader_makes_a_workspace_and_grades_in_it(checkout, tmp_path, source):
+    course = checkout.rename(tmp_path / "course")
+    if source == "git":
+        commit_all(course)
+        package = f"git+{course.as_uri()}"
+    else:
+        ok(sys.executable, "-m", "build", "--no-isolation", "--sdist", "--wheel", cwd=course)
+        with zipfile.ZipFile(package := next(course.glob("dist/*.whl"))) as wheel:
+            assert_no_solution({name: wheel.read(name) for name in wheel.namelist()})
+        with tarfile.open(next(course.glob("dist/*.tar.gz"))) as sdist:
+            assert_no_solution({one.name: sdist.extractfile(one).read() for one in sdist})
+
+    # A new environment that borrows our dependencies, but not our grader.
+    ok(sys.executable, "-m", "venv", "--without-pip", venv := tmp_path / "venv")
+    write(next(venv.glob("lib/*/site-packages")) / "borrowed.pth", str(PACKAGES))
+    offline = ("--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed")
+    ok(venv / "bin/python", "-m", "pip", "install", *offline, package, cwd=tmp_path)
+    ok(venv / "bin/grader", "init", workspace := tmp_path / "work", cwd=tmp_path)
+    assert "INCOMPLETE" in run(venv / "bin/grader", "grade", "02", cwd=workspace).stdout
+    write(workspace / "starter/attention_numpy.py", solution("02"))
+    assert "PASS" in ok(venv / "bin/grader", "grade", "02", cwd=workspace)
+    assert "not empty" in refusal(run(venv / "bin/grader", "init", workspace))
+
+
+def test_a_new_module_works_at_once_and_verify_says_what_it_lacks(checkout):
+    before = contents(checkout / "grader")
+    ok(*GRADER, "new", "04-leaky", cwd=checkout)
+    assert before.items() <= contents(checkout / "grader").items()
+    ok(*GRADER, "verify", "04", "--seeds", 2, cwd=checkout)
+    assert "exists already" in refusal(grader("new", "04-other", cwd=checkout))
+
+    checks = checkout / "modules/04-leaky/checks.py"
+    write(checks, edited(edited(checks.read_text(), "points=60", "points=50"), "slope=0.2, ", ""))
+    done = grader("verify", "04", "--seeds", 1, cwd=checkout)
+    assert done.returncode == 1 and "the points sum to 90" in done.stdout
+    assert "slope-ignored in leaky_relu (form 1) passes" in done.stdout

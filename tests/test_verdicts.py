@@ -1,0 +1,72 @@
+"""Right files pass, wrong files fail, and the first diagnosis names the mistake."""
+
+import pytest
+from support import FILES, SAMPLES, edited, grader, read_csv, sample, solution
+
+LABELLED = [
+    pytest.param(manifest.parent.name, row, id=f"{manifest.parent.name}/{row['file']}")
+    for manifest in sorted(SAMPLES.glob("*/manifest.tsv"))
+    for row in read_csv(manifest, "\t")
+]
+
+
+@pytest.mark.parametrize(("module", "row"), LABELLED)
+def test_a_sample_gets_its_label(grade, module, row):
+    graded = grade(module, (SAMPLES / module / row["file"]).read_bytes())
+    assert graded.report["verdict"] == {"right": "pass", "wrong": "fail"}[row["label"]]
+    if row["cause"] != "other":
+        assert (graded.causes or ["-"])[0] == row["cause"]
+
+
+@pytest.mark.parametrize("module", FILES)
+def test_verify_proves_the_module(module):
+    done = grader("verify", module, "--seeds", 2)
+    assert done.returncode == 0 and "are caught and named" in done.stdout, done.stdout
+
+
+def test_mending_the_first_mistake_leads_to_the_second(grade):
+    slips = {
+        "kv-tiled": ("np.repeat(x, n_rep, axis=1)", "np.tile(x, (1, n_rep, 1, 1))"),
+        "mask-top-left": ("kv_len - q_len, dtype", "0, dtype"),
+    }
+    source = solution("02")
+    for right, wrong in slips.values():
+        source = edited(source, right, wrong)
+    right, wrong = slips.pop(grade("02", source).causes[0])
+    assert grade("02", edited(source, wrong, right)).causes == list(slips)
+
+
+@pytest.mark.parametrize(
+    ("ending", "clue"),
+    [
+        ("out *= 1.5", "Your out is the expected one times 1.5"),
+        ("out[:, 1:2] += 1", "only at head 1 "),
+        ("out[..., 3:4] += 1", "only at channel 3 "),
+        ("out += kv_len > 200", "It fails when the key axis is"),
+    ],
+)
+def test_an_unknown_mistake_is_located_and_not_named(grade, ending, clue):
+    changed = f"out = probs @ v; {ending}; return out, probs"
+    graded = grade("02", edited(solution("02"), "return probs @ v, probs", changed))
+    assert graded.causes == [] and clue in graded.text and "probs is right" in graded.text
+
+
+def test_one_small_slip_leaves_most_of_the_marks(grade):
+    assert 85 <= grade("01", sample("01", "wrong-eps-outside-sqrt-a")).report["score"] < 100
+
+
+def test_float64_attention_passes_with_a_note(grade):
+    graded = grade("02", edited(solution("02"), "head_dim**-0.5", "1 / np.sqrt(head_dim)"))
+    assert graded.outcome == ("pass", 100) and "float64" in graded.report["notes"][0]
+
+
+def test_stepping_stones_never_change_the_verdict(grade):
+    source = solution("02").replace("softmax(", "own(").replace("repeat_kv(", "share(")
+    assert grade("02", source + "\ndef softmax(a, b, c):\n    pass\n").outcome == ("pass", 100)
+
+
+def test_a_forbidden_package_costs_only_the_function_that_uses_it(grade):
+    source = "import torch, scipy.special\n" + solution("01")
+    assert grade("01", source).outcome == ("pass", 100)
+    graded = grade("01", edited(source, "table[ids]", "torch.tensor(table)[ids].numpy()"))
+    assert (graded.outcome, graded.causes) == (("fail", 76), ["forbidden-import"])
