@@ -23,14 +23,18 @@ class Candidate:
     diagnosis: Diagnosis
     rough: bool = False
     matched: set[Observation] = field(default_factory=set)  # it gives the learner's values
-    matched_nan: set[Observation] = field(default_factory=set)  # only the same NaNs
+    matched_nan: set[Observation] = field(default_factory=set)  # only NaNs, and no value that differs
     broke: set[Observation] = field(default_factory=set)  # neither gives any values
     refuted: int = 0  # calls that it would fail, but the learner passed
     chances: int = 0  # calls on which it changes the result
+    same_nans: int = 0  # failing calls on which it puts NaN just where the learner does
 
     @property
     def explained(self) -> set[Observation]:
         return self.matched | self.matched_nan | self.broke
+
+    def merit(self, unexplained: set[Observation]) -> tuple[int, ...]:
+        return not self.rough, len(self.explained & unexplained), -self.refuted, self.same_nans
 
     def is_credible(self, calls_with_nan: int) -> bool:
         if self.rough:
@@ -55,7 +59,7 @@ def recognise(observations: Sequence[Observation]) -> list[Candidate]:
     candidates = [one for one in candidates if one.is_credible(with_nan)]
     chosen = []
     while useful := [c for c in candidates if (c.matched or c.matched_nan) & unexplained]:
-        best = max(useful, key=lambda c: (not c.rough, len(c.explained & unexplained), -c.refuted))
+        best = max(useful, key=lambda candidate: candidate.merit(unexplained))
         chosen.append(best)
         unexplained -= best.explained
     return chosen
@@ -93,6 +97,7 @@ def _weigh_values(one: Observation, candidates: list[Candidate]) -> None:
         if not one.problem:
             candidate.refuted += has_nan or effect > 10 * atol
             continue
+        candidate.same_nans += np.array_equal(~defined[i], np.isnan(got))
         rounding = atol + 1e-5 * compare.peak(predicted[i])
         if candidate.rough:
             if effect > atol and ROUGH_SIZE[0] < error / effect < ROUGH_SIZE[1]:

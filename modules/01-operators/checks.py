@@ -164,6 +164,7 @@ def linear_widths(t: Trial) -> None:
     for n_out, n_in in sizes:
         atol = SHORT_SUM if n_in <= 1024 else LONG_SUM
         t.matches_oracle("linear", t.normal(3, n_in), weights(t, n_out, n_in), atol=atol)
+    t.matches_oracle("linear", t.normal(9), weights(t, 1, 9), atol=SHORT_SUM)
     for scale in (1e-4, 1e4):
         x = t.normal(3, 16, std=scale)
         t.matches_oracle("linear", x, weights(t, 5, 16), atol=SHORT_SUM * scale)

@@ -256,7 +256,8 @@ def hidden_keys(t: Trial) -> None:
     attends(t, shifted_logits(t, 1, [-30_000] * 5 + [30_000]), near(30_000), scale=0.25)
     attends(t, shifted_logits(t, 1, [0, 0, 0, 1000, 0, 0]), near(1000), scale=0.25)
     # Below any finite mask in common use, float32 has no digits left to compare but these zeros.
-    for inputs in (qkv(t), shifted_logits(t, -1e6, 1e6)):
+    rising = shifted_logits(t, 1e6, 1e6 * np.arange(6))  # outbids a penalty that is added
+    for inputs in (qkv(t), shifted_logits(t, -1e6, 1e6), rising):
         _, probs = t.call("attention_forward", *inputs, scale=0.25)
         t.close(np.triu(probs, 1), 0.0, "the weights of hidden keys", atol=EXACT)
 
@@ -340,6 +341,8 @@ def apply_rope_shapes(t: Trial) -> None:
     for view in (np.asarray, t.transposed, t.spaced):
         arguments = (t.normal(2, 3, 5, 16), *tables(t, 5, 16))
         t.matches_oracle("apply_rope", *map(view, arguments), atol=ROTATION)
+    slow = t.normal(5, 1, std=1e-4).repeat(4, axis=1)  # as a real table's last channels turn
+    t.matches_oracle("apply_rope", t.normal(1, 2, 5, 4), np.cos(slow), np.sin(slow), atol=ROTATION)
 
 
 @rope.check(points=3, builds_on=["rotate_half"])
@@ -411,6 +414,7 @@ def attention_with_rope(t: Trial) -> None:
     t.matches_oracle("attention_forward", *by_position, atol=ATTENTION)
     inputs = qkv(t, H=4, H_kv=2, S=1)
     attends(t, inputs, **tables_for(t, inputs))
+    t.had_no_side_effects("attention_forward")  # the row of that name passes no tables
 
 
 @rope.check(points=3, builds_on=["rotate_half"])

@@ -204,6 +204,15 @@ def mask_inverted(shift: int, **call: Any) -> Pair:
 
 
 @mistake(of=attention_forward)
+def mask_times_infinity(**call: Any) -> Pair:
+    """With causal=True even your visible logits are NaN, as when a mask is multiplied by -inf:
+    0 times infinity is not 0. See section 2.2."""
+    a = _attention(**call)
+    penalty = ~a.visible * -torch.inf if call.get("causal", True) else 0
+    return a.mix((a.logits() + penalty).softmax(-1))
+
+
+@mistake(of=attention_forward)
 def mask_after_softmax(**call: Any) -> Pair:
     """Your weights match a softmax over all keys with the future zeroed afterwards, so rows sum
     to less than 1. See section 2.2."""
@@ -319,11 +328,11 @@ def rope_interleaved(x: Tensor) -> Tensor:
 
 
 def _separate(x: Tensor) -> Tensor:
-    return x.unflatten(-1, (-1, 2)).mT.flatten(-2)
+    return torch.unflatten(x, -1, (-1, 2)).mT.flatten(-2)
 
 
 def _interleave(x: Tensor) -> Tensor:
-    return x.unflatten(-1, (2, -1)).mT.flatten(-2)
+    return torch.unflatten(x, -1, (2, -1)).mT.flatten(-2)
 
 
 @mistake(of=rope_tables, same_as=rope_interleaved)
@@ -355,7 +364,7 @@ def attention_interleaved(**call: Any) -> Pair:
 
 
 def _with_signs(x: Tensor, signs: tuple[int, int]) -> Tensor:
-    turned = rotate_half(x).unflatten(-1, (2, -1))
+    turned = torch.unflatten(rotate_half(x), -1, (2, -1))
     return (turned * x.new_tensor(signs)[:, None]).flatten(-2)
 
 
@@ -402,12 +411,14 @@ def rope_offset_ignored(**call: Any) -> Pair:
 def rope_base_ignored(fixed: float, **call: Any) -> Pair:
     """Your tables match another base than the call's: the argument is not used, or its default
     is not 1,000,000. See section 2.5."""
-    return rope_tables(**call | {"base": fixed})
+    call["base"] = fixed
+    return rope_tables(**call)
 
 
 @mistake(of=rope_tables, same_as=rope_base_ignored, default=OTHER_BASES)
 def rope_base_default(default: float, **call: Any) -> Pair:
-    return rope_tables(**{"base": default} | call)
+    call.setdefault("base", default)
+    return rope_tables(**call)
 
 
 EXPONENTS: tuple[Callable[[Tensor, int], Tensor], ...] = (

@@ -75,7 +75,7 @@ def far_apart(t: Trial, rows: int) -> np.ndarray:
 @filters.check(points=5)
 def temperature_values(t: Trial) -> None:
     """apply_temperature"""
-    for temperature in (0.7, 1.0, 2, 0.001, 100.0):
+    for temperature in (0.7, 1.0, 2, 0.001, 1e-7, 100.0):
         atol = 8 * ONE_QUOTIENT / temperature
         t.matches_oracle("apply_temperature", t.normal(3, 20), temperature, atol=atol)
 
@@ -109,8 +109,8 @@ def top_k_rows(t: Trial) -> None:
 
 TOP_K_TIES = Diagnosis(
     "top-k-ties",
-    "Your filter is right until logits are equal. Equal logits each count towards k, and all that "
-    "tie with the k-th largest stay. See section 3.3.",
+    "Your filter is right until logits are equal or nearly so. Equal logits each count towards k, "
+    "and all that tie exactly with the k-th largest stay. See section 3.3.",
 )
 
 
@@ -121,6 +121,8 @@ def top_k_ties(t: Trial) -> None:
     for k in (1, 3, 4, 5):
         t.matches_oracle("top_k_filter", logits, k, atol=EXACT)
     t.matches_oracle("top_k_filter", np.zeros(5, np.float32), 2, atol=EXACT)
+    neighbours = shuffled(t, 1000 + np.arange(6, dtype=np.float32) / 2**14)  # close is not equal
+    t.matches_oracle("top_k_filter", neighbours, 3, atol=EXACT)
 
 
 @filters.check(points=5)
@@ -176,8 +178,8 @@ def top_p_boundary(t: Trial) -> None:
 
 TAIL_LOST = Diagnosis(
     "top-p-one",
-    "With p = 1 you remove unlikely tokens, since the running sum rounds to 1 before it reaches "
-    "them. See section 3.4.",
+    "Your filter is wrong only for p at or near 1. Exactly 1 removes nothing, even where the "
+    "running sum rounds to 1 early; any smaller p is an ordinary one. See section 3.4.",
 )
 
 
@@ -186,6 +188,7 @@ def top_p_one(t: Trial) -> None:
     """top-p, p at or near 1"""
     t.matches_oracle("top_p_filter", t.normal(4, 50, std=30.0), 1.0, atol=EXACT)
     t.matches_oracle("top_p_filter", distinct(t, 3), 120 / PRIME, atol=EXACT)
+    t.matches_oracle("top_p_filter", logits_of([1, 30_000]), 0.9998, atol=EXACT)
 
 
 UNSTABLE = Diagnosis(
@@ -205,9 +208,9 @@ def top_p_extremes(t: Trial) -> None:
 def top_p_sizes(t: Trial) -> None:
     """top-p, any size and -inf"""
     t.matches_oracle("top_p_filter", vocabulary(t), 110 / PRIME, atol=EXACT)
-    # A nucleus of 600 tokens, with p halfway through the last of them.
-    weights = np.arange(2000, 1000, -1)
-    p = float((weights[:599].sum() + weights[599] / 2) / weights.sum())
+    # A nucleus of 2,100 tokens, with p halfway through the last of them.
+    weights = np.arange(5000, 2500, -1)
+    p = float((weights[:2099].sum() + weights[2099] / 2) / weights.sum())
     t.matches_oracle("top_p_filter", logits_of(shuffled(t, weights)), p, atol=EXACT)
     for row in ([0, 0, 1, 2, 4], [0, 3, 0], [5]):
         t.matches_oracle("top_p_filter", logits_of(shuffled(t, row, 4)), 90 / PRIME, atol=EXACT)
@@ -264,6 +267,7 @@ def draw_near_one(t: Trial) -> None:
     logits = logits_of(t.integers(1, 99, 300, 30))
     logits[::2, -3:] = -np.inf
     t.matches_oracle("draw_token", logits, np.full(300, BELOW_ONE), atol=EXACT)
+    t.matches_oracle("draw_token", logits_of([30_000, 1]), np.array(BELOW_ONE), atol=EXACT)
 
 
 @drawing.check(points=3, suspect=UNSTABLE)
@@ -287,6 +291,10 @@ def sample_one_setting(t: Trial) -> None:
         samples(t, 60, top_k=top_k)
     for share in (30, 80):
         samples(t, 60, top_p=share / PRIME)
+    # Neither of these is greedy: tokens that tie for the lead each keep their chance.
+    tied = shuffled(t, np.array([0, 0, 0, -1, -2], np.float32), 40)
+    t.matches_oracle("sample", tied, between(t, 40), top_k=1, atol=EXACT)
+    t.matches_oracle("sample", tied, between(t, 40), temperature=1e-7, atol=EXACT)
 
 
 @drawing.check(points=5, builds_on=STAGES)

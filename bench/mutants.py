@@ -1,0 +1,52 @@
+"""`make mutants`: grades each of cosmic-ray's mutants of a solution, and shows those that pass."""
+
+import ast
+import difflib
+import itertools
+import sys
+from collections.abc import Iterator
+
+from cosmic_ray import plugins
+from cosmic_ray.mutating import mutate_code
+
+from grader import course
+from grader.runner import Exam
+from grader.sandbox.launcher import Launcher
+from grader.submission import Submission
+
+
+def without_annotations(source: str) -> str:
+    """A mutant of `np.ndarray | None` would fail on import, and flatter the count."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+    return ast.unparse(tree) + "\n"
+
+
+def mutants(source: str) -> Iterator[str]:
+    for name in plugins.operator_names():
+        operator = plugins.get_operator(name)
+        if not operator.arguments():  # the others have to be told which variable to change
+            tries = (mutate_code(source, operator(), place) for place in itertools.count())
+            yield from itertools.takewhile(bool, tries)
+
+
+def main() -> None:
+    for assignment in map(course.load, sys.argv[1:]) if sys.argv[1:] else course.load_all():
+        source, exam = without_annotations(assignment.solution.read_text("utf-8")), Exam(assignment)
+        distinct = sorted(set(mutants(source)) - {source})
+        with Launcher() as launcher:
+            passing = [
+                mutant
+                for mutant in distinct
+                if exam.grade(Submission("mutant.py", mutant.encode()), launcher).verdict == "pass"
+            ]
+        print(f"Module {assignment.number}: {len(passing)} of {len(distinct)} mutants pass")
+        for mutant in passing:
+            changes = difflib.ndiff(source.splitlines(), mutant.splitlines())
+            print(*(f"  {line[1:].strip()}" for line in changes if line[0] == "+"), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,131 @@
+"""`make bench`: each command beside its baseline, in one run."""
+
+import argparse
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from bench import samples
+from grader.paths import COURSE
+
+ROUNDS = 7
+CLASS_SIZES = (300, 3000)
+CORES = os.cpu_count() or 1
+GRADED = {
+    "01, passing": ("01", "solutions/mod01_ops.py"),
+    "01, failing": ("01", "tests/submissions/01/wrong-eps-outside-sqrt-a.py"),
+    "02, passing": ("02", "solutions/attention_numpy.py"),
+    "02, failing": ("02", "tests/submissions/02/wrong-kv-tiled-a.py"),
+    "03, passing": ("03", "solutions/sampling.py"),
+}
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mib: float  # of the largest process
+
+
+def measure(command: list[str], proof: str, **variables: object) -> Cost:
+    """`proof` must be in the output, or a command that broke at once would look fast."""
+    env = os.environ | {name: str(value) for name, value in variables.items()}
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(command, cwd=COURSE, env=env, stdout=output, stderr=output)
+        _, _, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        if proof not in (text := output.read()):
+            sys.exit(f"{' '.join(command)} did not finish:\n{text}")
+    return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def baseline(file: Path, scratch: Path) -> Cost:
+    command = [sys.executable, "-m", "pytest", "-q", "bench/classic_checks.py"]
+    command += ["-p", "pytest_jsonreport.plugin", "--json-report"]
+    command += [f"--json-report-file={scratch / file.name}.json"]
+    return measure(command, " passed", SUBMISSION=file, PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+
+
+def grade(scratch: Path) -> None:
+    def make_grade(module: str, file: str, cold: bool) -> Cost:
+        cache = scratch / ("cold" if cold else "warm")
+        if cold:
+            shutil.rmtree(cache, ignore_errors=True)
+        command = ["make", "grade", f"MOD={module}", f"FILE={file}"]
+        return measure(command, "Score: ", GRADER_CACHE=cache)
+
+    runs: dict[str, Callable[[], Cost]] = {
+        "pytest + torch, nine checks": partial(baseline, COURSE / GRADED["02, passing"][1], scratch)
+    }
+    runs |= {f"warm {name}": partial(make_grade, *what, False) for name, what in GRADED.items()}
+    for name, what in GRADED.items():
+        if "passing" in name:
+            runs[f"cold {name}"] = partial(make_grade, *what, True)
+    # They take turns, so that a busy moment costs all alike. The first round only warms up.
+    _, *rounds = ([run() for run in runs.values()] for _ in range(ROUNDS + 1))
+    base = median(costs[0].seconds for costs in rounds)
+    print(f"{f'make grade, median of {ROUNDS}':<30}{'seconds':>9}{'of baseline':>13}{'MiB':>7}")
+    for name, costs in zip(runs, zip(*rounds, strict=True), strict=True):
+        seconds, mib = median(cost.seconds for cost in costs), max(cost.mib for cost in costs)
+        print(f"{name:<30}{seconds:>9.3f}{seconds / base:>13.3f}{mib:>7.0f}")
+
+
+def a_class() -> Iterator[Path]:
+    """Module 02's samples without end, right and wrong in turn."""
+    files = samples.read("02")
+    kinds = ([one.path for one in files if one.right == right] for right in (True, False))
+    return itertools.chain.from_iterable(zip(*map(itertools.cycle, kinds), strict=False))
+
+
+def batch(scratch: Path) -> None:
+    right = [sample.path for sample in samples.read("02") if sample.right]
+    files = list(itertools.islice(itertools.cycle(right), 8 * CORES))
+    start = time.perf_counter()
+    with ThreadPoolExecutor(CORES) as pool:
+        list(pool.map(partial(baseline, scratch=scratch), files))
+    base = len(files) / (time.perf_counter() - start)
+    print(f"{f'make batch, {CORES} cores':<30}{'seconds':>9}{'files/s':>9}{'ratio':>7}{'MiB':>7}")
+    print(f"{f'pytest + torch, {len(files)} files':<30}{len(files) / base:>9.1f}{base:>9.2f}")
+    for size in CLASS_SIZES:
+        with zipfile.ZipFile(download := scratch / f"{size}.zip", "w") as archive:
+            for number, file in zip(range(size), a_class(), strict=False):
+                archive.writestr(f"s{number}.py", file.read_bytes() + b"\nSTUDENT = %d\n" % number)
+        command = ["make", "batch", "MOD=02", f"FROM={download}", f"OUT={scratch / str(size)}"]
+        command += ["TRUSTED=yes"] * (sys.platform != "linux")
+        seconds, mib = measure(command, f"Graded {size:,} now", GRADER_CACHE=scratch / "class")
+        rate = size / seconds
+        print(f"{f'{size:,} files':<30}{seconds:>9.1f}{rate:>9.2f}{rate / base:>7.1f}{mib:>7.0f}")
+
+
+def decode(scratch: Path) -> None:
+    from bench.decode import compare  # last: a child's peak memory would start from torch's here
+
+    compare()
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (grade, batch, decode)}
+    parser = argparse.ArgumentParser("make bench")
+    parser.add_argument("only", nargs="?", choices=parts)
+    only = parser.parse_args().only
+    for name in ("MAKEFLAGS", "ONLY", "MOD", "SEED"):  # they are not meant for the timed commands
+        os.environ.pop(name, None)
+    for part in [parts[only]] if only else parts.values():
+        with tempfile.TemporaryDirectory() as scratch:
+            part(Path(scratch))
+        print(flush=True)
+
+
+if __name__ == "__main__":
+    main()
