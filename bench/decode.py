@@ -26,6 +26,7 @@ def steps_per_second(tokens: Iterator[int]) -> float:
 
 
 def compare() -> None:
+    transformers.logging.disable_progress_bar()
     ops, attention, _ = passing_modules("solutions")
     checkpoint = Checkpoint(DEFAULT_MODEL)
     model = checkpoint.load()
@@ -40,8 +41,8 @@ def compare() -> None:
         """A bare loop, which is quicker than its `generate`."""
         cache = None
         for _ in range(STEPS + 1):
-            result = theirs(torch.tensor([ids]), past_key_values=cache, logits_to_keep=1)
-            cache, ids = result.past_key_values, [int(result.logits[0, -1].argmax())]
+            result = theirs(torch.tensor([ids]), cache=cache, logits_to_keep=1)
+            cache, ids = result.cache, [int(result.logits[0, -1].argmax())]
             yield ids[0]
 
     ways: tuple[Callable[[list[int]], Iterator[int]], ...] = (by_engine, by_transformers)

@@ -1,6 +1,7 @@
 """Arguments and exit codes. A command's code is imported only when that command runs."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -128,7 +129,12 @@ def _run(argv: Sequence[str] | None) -> int:
             # First, so that the server loads NumPy while this process does.
             args.launcher = stack.enter_context(Launcher(track))
         module, _, function = args.handler.partition(":")
-        return int(getattr(importlib.import_module(f"grader.commands.{module}"), function)(args))
+        # What imports create is no garbage, and searching it would take a tenth of a warm run.
+        gc.disable()
+        handler = getattr(importlib.import_module(f"grader.commands.{module}"), function)
+        gc.freeze()
+        gc.enable()
+        return int(handler(args))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -414,7 +414,6 @@ def attention_with_rope(t: Trial) -> None:
     t.matches_oracle("attention_forward", *by_position, atol=ATTENTION)
     inputs = qkv(t, H=4, H_kv=2, S=1)
     attends(t, inputs, **tables_for(t, inputs))
-    t.had_no_side_effects("attention_forward")  # the row of that name passes no tables
 
 
 @rope.check(points=3, builds_on=["rotate_half"])
@@ -424,4 +423,5 @@ def rope_side_effects(t: Trial) -> None:
         t.call("rope_tables", 5, 8, offset=offset)
         t.call("rotate_half", t.normal(2, 3, 5, 8))
         t.call("apply_rope", t.normal(2, 3, 5, 8), *tables(t, 5, 8))
-    t.had_no_side_effects("rope_tables", "rotate_half", "apply_rope")
+    # attention_forward again, since only the rows of this task have given it tables.
+    t.had_no_side_effects("rope_tables", "rotate_half", "apply_rope", "attention_forward")
