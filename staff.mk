@@ -56,5 +56,6 @@ lint: dev ## Run ruff and mypy
 	@$(PY) -m mypy
 	@for module in modules/*/; do $(PY) -m mypy "$$module" || exit; done
 
-figures: dev ## Redraw the lessons' figures
+figures: dev ## Redraw the lessons' figures and the README's picture
 	@$(PY) scripts/draw_figures.py
+	@$(PY) scripts/draw_run.py

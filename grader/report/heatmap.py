@@ -13,6 +13,7 @@ from grader import compare
 from grader.result import Mismatch
 
 MOST_PANELS, MOST_ROWS, MOST_COLUMNS = 32, 48, 288
+CELL, WIDTH, STRIP_HEIGHTS = 12, 360, (16, 80)  # in pixels, which the page shows at twice the size
 SHADES = 126  # on each side of zero
 NOT_FINITE, BACKGROUND = 2 * SHADES + 1, 2 * SHADES + 2
 _BLUE, _WHITE, _RED = (33, 102, 172), (247, 247, 247), (178, 24, 43)
@@ -27,8 +28,7 @@ class Heatmap:
     name: str
     caption: str
     png: str  # base64, of three strips of equal height, each followed by one blank row
-    columns: int
-    rows: int  # of one strip
+    width: int
     scale: float
     difference_scale: float
 
@@ -51,7 +51,11 @@ def draw(mismatch: Mismatch) -> Heatmap:
         strips = np.stack([got / scale, expected / scale, difference / difference_scale])
         shades = np.where(np.isfinite(strips), (strips.clip(-1, 1) + 1) * SHADES + 0.5, NOT_FINITE)
 
-    panels, rows, columns = got.shape
+    # An entry is several pixels each way where there is room, so that the borders stay thin.
+    wide = min(CELL, WIDTH // (got.shape[0] * got.shape[2]))
+    high = max(STRIP_HEIGHTS[0] // got.shape[1], min(wide, STRIP_HEIGHTS[1] // got.shape[1]))
+    shades = shades.astype(np.uint8).repeat(high, axis=2).repeat(wide, axis=3)
+    _, panels, rows, columns = shades.shape
     pixels = np.full((3, rows + 1, panels, columns + 1), BACKGROUND, np.uint8)
     pixels[:, :-1, :, :-1] = shades.transpose(0, 2, 1, 3)
     image = Image.fromarray(pixels.reshape(3 * (rows + 1), -1)[:, :-1])
@@ -63,6 +67,4 @@ def draw(mismatch: Mismatch) -> Heatmap:
         if axis:
             words.append(f"{role}: {axis}" + f" (1 in {step})" * (step > 1))
     encoded = base64.b64encode(png.getvalue()).decode()
-    return Heatmap(
-        mismatch.name, "; ".join(words), encoded, image.width, rows + 1, scale, difference_scale
-    )
+    return Heatmap(mismatch.name, "; ".join(words), encoded, image.width, scale, difference_scale)

@@ -76,8 +76,8 @@ def far_apart(t: Trial, rows: int) -> np.ndarray:
 def temperature_values(t: Trial) -> None:
     """apply_temperature"""
     for temperature in (0.7, 1.0, 2, 0.001, 1e-7, 100.0):
-        atol = 8 * ONE_QUOTIENT / temperature
-        t.matches_oracle("apply_temperature", t.normal(3, 20), temperature, atol=atol)
+        logits = t.normal(3, 20, std=temperature)  # so that the results are of size 1
+        t.matches_oracle("apply_temperature", logits, temperature, atol=8 * ONE_QUOTIENT)
 
 
 @filters.check(points=5)
