@@ -32,6 +32,8 @@ WITHOUT_RMS_NORM = 59  # the points of the other two functions
         ("import os; os._exit(0)", "exit"),
         ("input()", "input"),
         ("np.ones(30 * 2**30, np.uint8)", "out-of-memory"),
+        ("while True: vars(np).setdefault('kept', []).append(np.empty(10**5))", "out-of-memory"),
+        ("import _thread as t, time\n    while 1: t.start_new(time.sleep, (9,))", "threads"),
         ("return rms_norm(x, w)", "recursion"),
         ("import ctypes; ctypes.string_at(0)", "crash"),
     ],
@@ -39,7 +41,8 @@ WITHOUT_RMS_NORM = 59  # the points of the other two functions
 def test_an_incident_is_named_with_its_line_and_spares_the_other_functions(grade, statement, cause):
     graded = grade("01", source := with_first_line(statement))
     assert (graded.outcome, graded.causes) == (("fail", WITHOUT_RMS_NORM), [cause])
-    assert f"mod01_ops.py:{line_of(source, statement)} in rms_norm" in graded.unfolded
+    line = line_of(source, statement.rpartition("\n")[2])
+    assert f"mod01_ops.py:{line} in rms_norm" in graded.unfolded
 
 
 @pytest.mark.parametrize(

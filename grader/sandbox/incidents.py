@@ -15,6 +15,7 @@ OUT_OF_MEMORY = Diagnosis(
     f"Your code asked for more than the limit of {limits.MEMORY_BYTES // limits.MIB} MiB. Look "
     "for an array that is far larger than the result, often from broadcasting or an identity.",
 )
+TOO_MANY_THREADS = Diagnosis("threads", f"Your code started over {limits.THREADS} threads.")
 EXITED = Diagnosis(
     "exit",
     "Your code ends the process. Return a result instead, and put any script code under "
@@ -59,6 +60,8 @@ def raised(kinds: list[str], text: str, *, loading: bool, allowed: str) -> Probl
             "in this one file. See the rules in the lesson's tasks.",
         )
     known = next((BY_EXCEPTION[kind] for kind in kinds if kind in BY_EXCEPTION), None)
+    if text == "can't start new thread":
+        known = TOO_MANY_THREADS
     message = f"{one_line(kinds[0], 60)}: {text}".removesuffix(": ")
     return Problem("error", message, known or (FAILED_TO_LOAD if loading else None))
 
@@ -74,7 +77,7 @@ def lost(worker: WorkerLost) -> Problem:
     if worker.ending == "memory":
         return Problem("error", "", OUT_OF_MEMORY)
     if worker.ending == "threads":
-        return _named("error", "threads", f"Your code started over {limits.THREADS} threads.")
+        return Problem("error", "", TOO_MANY_THREADS)
     if worker.ending == "garbage":
         return _named("error", "interference", "Your code interfered with the grader's channel.")
     if worker.exit_code >= 0:

@@ -63,7 +63,7 @@ class SandboxedLearner:
 
     def close(self) -> None:
         if worker := self._worker:
-            self._worker = None
+            self._worker, self._loaded = None, False
             worker.stop()
 
     def call(self, call: Call) -> Reply | Problem:
@@ -74,6 +74,8 @@ class SandboxedLearner:
         if isinstance(outcome, Problem):
             if outcome.status == "timeout":
                 self._hurried.add(exercise.name)
+            elif outcome.cause in (incidents.OUT_OF_MEMORY, incidents.TOO_MANY_THREADS):
+                self.close()  # what this call still holds would starve the other functions
             return replace(outcome, call=str(call))
         return outcome
 

@@ -122,6 +122,18 @@ def nucleus_fill(logits: Tensor, p: float, *, fill: float) -> Tensor:
     return logits.masked_fill(top_p_filter(logits, p).isinf() & (p < 1), fill)
 
 
+@mistake(of=top_k_filter)
+def nothing_removed(logits: Tensor, k: int) -> Tensor:
+    """Your filter returns the logits as they came. Assigning to the result of a sort, a mask or a
+    list of ids changes only a copy. See section 3.3."""
+    return logits
+
+
+@mistake(of=top_p_filter, same_as=nothing_removed)
+def whole_nucleus(logits: Tensor, p: float) -> Tensor:
+    return logits
+
+
 @mistake(of=top_k_filter, by=(1, -1))
 def top_k_off_by_one(logits: Tensor, k: int, *, by: int) -> Tensor:
     """You keep one token too many or too few. The k-th largest is the last one to stay. See
