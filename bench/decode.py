@@ -26,7 +26,6 @@ def steps_per_second(tokens: Iterator[int]) -> float:
 
 
 def compare() -> None:
-    transformers.logging.disable_progress_bar()
     ops, attention, _ = passing_modules("solutions")
     checkpoint = Checkpoint(DEFAULT_MODEL)
     model = checkpoint.load()

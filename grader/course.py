@@ -76,11 +76,6 @@ def read_module(folder: Path) -> Module:
     return module
 
 
-def all_files() -> set[str]:
-    """The names of all the starters."""
-    return {name for folder in module_folders() for name in read_module(folder).all_files}
-
-
 def find_folder(name: str) -> Path:
     """`2`, `02` and `02-attention` all name the same module."""
     folders = module_folders()

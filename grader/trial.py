@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from grader import compare
+from grader.errors import GraderFault
 from grader.exercise import Call, Exercise
 from grader.inputs import Inputs
 from grader.oracle import Answer, Oracle, OracleMissing
@@ -34,6 +35,11 @@ class Session:
     least_atol: Mapping[str, float]  # by function, for a track with coarser kernels
     side_effects: list[tuple[str, str, Problem]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def exercise(self, name: str) -> Exercise:
+        if name not in self.exercises:
+            raise GraderFault(f"a check calls {name}, but the module has {listed(self.exercises)}")
+        return self.exercises[name]
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ class Trial(Inputs):
 
     def matches_oracle(self, name: str, /, *args: Any, atol: float, **kwargs: Any) -> None:
         """Calls a function and compares each output with torch's."""
-        call = Call(self._session.exercises[name], args, kwargs)
+        call = Call(self._session.exercise(name), args, kwargs)
         for array in call.arrays.values():
             array.flags.writeable = False  # the call is kept, as evidence and for the next file
         outcome = self._call(call)
@@ -169,7 +175,7 @@ class Trial(Inputs):
         self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], *, traced: bool = False
     ) -> list[np.ndarray]:
         self.script = None
-        call = Call(self._session.exercises[name], args, kwargs, traced)
+        call = Call(self._session.exercise(name), args, kwargs, traced)
         outcome = self._call(call)
         if isinstance(outcome, Problem):
             raise self._stop(outcome)

@@ -1,6 +1,8 @@
 """Grades the grader: proves a module to its author, or says what it lacks."""
 
 import ast
+import inspect
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +15,7 @@ from grader.course import FULL_MARKS, Assignment
 from grader.errors import UsageError
 from grader.exercise import Call
 from grader.publishing.contents import students_files
-from grader.publishing.starters import make_starter
+from grader.publishing.starters import is_untouched, make_starter
 from grader.report.table import TITLE_WIDTH
 from grader.result import Problem, Report
 from grader.runner import Exam
@@ -85,7 +87,7 @@ class Verification:
         yield "side effects are caught", list(self._side_effects())
         yield self._mistakes()
         yield "all advice points to a section of a lesson", list(self._advice())
-        yield "the students' files hold no solution", list(_leaks())
+        yield "students get the whole lesson, and no solution", list(self._published())
 
     def _grade(self, source: bytes, seed: int = 0) -> Report:
         exam = Exam(self._assignment, seed, cached=False) if seed else self._exam
@@ -110,8 +112,11 @@ class Verification:
                 yield f"the solution has no {exercise}"
             elif not ast.get_docstring(node):
                 yield f"{exercise.name} needs a docstring: it is all that the starter tells"
-            if exercise.name not in self._reference.functions:
-                yield f"oracle.py has no {exercise.name}"
+            try:
+                oracle = self._reference.functions[exercise.name]
+                inspect.signature(oracle).bind(**exercise.takes)
+            except (KeyError, TypeError):
+                yield f"oracle.py has no {exercise}"
         for name in defined:
             if not name.startswith("_"):
                 yield f"{name} is no Exercise; declare it, or call it _{name} to keep it private"
@@ -132,12 +137,14 @@ class Verification:
         return f"{claim}, using up to {share:.0%} of a tolerance ({where})", [*objections.values()]
 
     def _starter(self) -> Iterator[str]:
-        if not self._assignment.starter.exists():
-            yield f"starter/{self._assignment.file} is missing: run `make starters`"
-        report = self._grade(make_starter(self._assignment.solution.read_bytes()))
-        for check in report.checks:
+        path, fresh = self._assignment.starter, make_starter(self._assignment.solution.read_bytes())
+        present = path.read_bytes() if path.exists() else b""
+        if present != fresh and is_untouched(present):
+            yield f"starter/{path.name} is missing or out of date: run `make starters`"
+        for check in self._grade(fresh).checks:
             if check.status != "todo":
-                yield f"{check.id} is {check.status} on the starter; does it call the learner?"
+                why = check.problem.message if check.problem else "does it call the learner?"
+                yield f"{check.id} is {check.status} on the starter: {why}"
 
     def _doing_nothing(self) -> Verdict:
         reports = [self._exam.examine(kind(self._reference)) for kind in (Idler, Echo)]
@@ -185,9 +192,12 @@ class Verification:
                 yield f'the advice for {cause} needs a "See section N.M"'
             yield from (f"{cause}: no lesson has a section {n}" for n in cited if n not in sections)
 
-
-def _leaks() -> Iterator[str]:
-    try:
-        students_files()
-    except UsageError as refusal:
-        yield from map(str.strip, str(refusal).splitlines()[1:])
+    def _published(self) -> Iterator[str]:
+        try:
+            files = students_files()
+        except UsageError as refusal:
+            yield from map(str.strip, str(refusal).splitlines()[1:])
+            return
+        for link in re.findall(r"\]\(([^):#]+)[)#]", self._lesson.read_text("utf-8")):
+            if posixpath.normpath(f"modules/{self._assignment.folder.name}/{link}") not in files:
+                yield f"the lesson links to {link}, which students do not get"

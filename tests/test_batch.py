@@ -24,6 +24,8 @@ from support import (
     write,
 )
 
+from grader.publishing.starters import make_starter
+
 RIGHT, TILED = solution("02"), sample("02", "wrong-kv-tiled-a")
 FILE = "attention_numpy.py"
 WORKSHEET = """\
@@ -87,6 +89,40 @@ def test_a_messy_download_gives_every_student_a_row(batch, tmp_path, packed):
     assert len(list(tmp_path.glob("out/results/*.json"))) == len(rows)
 
 
+@pytest.mark.parametrize(
+    ("files", "students"),
+    [
+        ([f"all/a/{FILE}", "all/b/hw.py", "README.txt"], ["a", "b"]),
+        (["lab/a.py", "lab/b.py", f"lab/{FILE}"], ["a", FILE[:-3], "b"]),
+        (["lab/a.py", "lab/b.py", f"lab/starter/{FILE}"], ["a", "b", "starter"]),
+        ([f"cs_101_2026_a/{FILE}", f"cs_101_2026_b/{FILE}"], ["cs_101_2026_a", "cs_101_2026_b"]),
+        (["a.py", "b.txt", "README.txt"], ["a", "b"]),
+        ([f"a/{FILE}", "a/old.py"], ["a"]),
+    ],
+)
+def test_no_layout_merges_or_drops_students(batch, tmp_path, files, students):
+    download = zipped(tmp_path / "in.zip", {name: RIGHT * ("READ" not in name) for name in files})
+    assert [row["student"] for row in batch(download)] == students
+
+
+def test_whatever_could_make_a_mark_wrong_is_on_its_row(batch, tmp_path):
+    untouched = make_starter(RIGHT.encode())
+    files = {
+        f"a_101_1_{FILE}": untouched,
+        "a_101_2_final.py": RIGHT,
+        f"b_102_3_{FILE}": TILED,
+        "b_102_4_final.py": RIGHT,
+        f"c_103_5_{FILE}": RIGHT.encode("utf-16"),
+        "d_104_6_hw.py.txt": RIGHT,
+        "d_104_7_plots.py": "print(1)",
+        f"team_105_106_8_{FILE}": RIGHT,
+    }
+    rows = batch(zipped(tmp_path / "in.zip", files))
+    assert [row["verdict"] for row in rows] == ["ambiguous", "fail", "fail", "pass", "pass"]
+    expected = ("is untouched", "final.py has answers", "encoding", "hw.py.txt was", "check the id")
+    assert all(note in row["note"] for note, row in zip(expected, rows, strict=True))
+
+
 def test_links_and_climbing_entries_are_refused_on_their_row(batch, tmp_path):
     link = zipfile.ZipInfo(f"link/{FILE}")
     link.external_attr = (stat.S_IFLNK | 0o777) << 16
@@ -111,6 +147,7 @@ def test_canvas(batch, tmp_path):
         ("4712", "late", "fail"),
         ("4713", "", "missing"),
     ]
+    batch(tmp_path / "in.zip")  # a rerun keeps the title
     upload = read_csv(tmp_path / "out/canvas.csv")
     assert list(upload[0]) == ["Student", "ID", "Section", "Lab 2"]
     marks = [(row["ID"], row["Lab 2"]) for row in upload]
@@ -128,6 +165,18 @@ def test_moodle_in_another_language(batch, tmp_path):
     expected[0]["Оценка"] = "20,00"
     expected[1]["Оценка"] = f"{int(rows[1]['score']) / 5:.2f}".replace(".", ",")
     assert read_csv(tmp_path / "out/moodle.csv", ";") == expected
+
+    files = dict.fromkeys([*files, f"Группа 1_9_assignsubmission_file/{FILE}"], RIGHT)
+    batch(zipped(tmp_path / "in.zip", files))  # a regrade, and a team whose id is someone else's
+    expected[1]["Оценка"] = "20,00"
+    assert read_csv(tmp_path / "out/moodle.csv", ";") == expected
+    assert "no row of that id and name: Группа 1." in batch.printed
+
+
+def test_a_worksheet_without_one_maximum_is_refused(tmp_path):
+    text = "Identifier,Full name,Grade,Maximum Grade\nParticipant 1,A,,10\nParticipant 2,B,,\n"
+    options = ("--out", tmp_path / "out", "--worksheet", write(tmp_path / "sheet.csv", text))
+    assert "maximum grade" in refusal(grader("batch", "02", tmp_path / "in", *options))
 
 
 def test_gradescopes_export_gives_each_member_of_a_team_a_row(batch, tmp_path):

@@ -89,6 +89,14 @@ def test_a_solution_in_a_lesson_stops_publishing(checkout, tmp_path, leak):
     assert "02-attention/README.md holds rms_norm" in message and not (tmp_path / "out").exists()
 
 
+def test_a_renamed_solution_in_the_published_folder_stops_publishing(tmp_path):
+    ok(*GRADER, "publish", tmp_path)
+    renamed = re.sub(r"\b([qkvx]|cos|sin|logits|probs|\w+_(len|heads))\b", r"\1_", solution("02"))
+    write(tmp_path / "notes.txt", renamed.encode("utf-16"))
+    message = refusal(grader("publish", tmp_path))
+    assert "notes.txt holds attention_forward" in message and "holds apply_rope" in message
+
+
 def test_a_student_pulls_a_release_and_loses_nothing(tmp_path):
     course, student = tmp_path / "course", tmp_path / "student"
     ok(*GRADER, "publish", course)
@@ -145,6 +153,8 @@ def test_a_new_module_works_at_once_and_verify_says_what_it_lacks(checkout):
 
     checks = checkout / "modules/04-leaky/checks.py"
     write(checks, edited(edited(checks.read_text(), "points=60", "points=50"), "slope=0.2, ", ""))
+    write(checks.with_name("README.md"), "## 4.1 See [the notes](notes.md)")
     done = grader("verify", "04", "--seeds", 1, cwd=checkout)
+    assert "links to notes.md" in done.stdout
     assert done.returncode == 1 and "the points sum to 90" in done.stdout
     assert "slope-ignored in leaky_relu (form 1) passes" in done.stdout

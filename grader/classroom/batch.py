@@ -8,8 +8,8 @@ from contextlib import closing
 
 from tqdm import tqdm
 
-from grader import course, paths, runner
-from grader.classroom.choice import NoChoice, choose
+from grader import paths, runner
+from grader.classroom.choice import Chooser, NoChoice
 from grader.classroom.judges import Job, Judges
 from grader.classroom.results import Record, Results
 from grader.classroom.roster import Student
@@ -43,18 +43,18 @@ class Batch:
 
     def _jobs(self, progress: tqdm) -> Iterator[Job]:
         """Settles those who need no grading on the way."""
-        wanted, course_files = self._assignment.file, course.all_files()
+        chooser = Chooser(self._assignment)
         for student in self._students:
             about: Record = {key: getattr(student, key) for key in ("name", "id", "system", "late")}
             about |= {"file": "", "notes": student.notes}
             try:
-                choice = choose(student.files, wanted, course_files)
+                choice = chooser.choose(student.files)
             except NoChoice as doubt:
                 self._not_graded(student.slug, about, doubt.verdict, str(doubt))
                 progress.update()
                 continue
             about |= {"file": choice.name, "notes": [*student.notes, *choice.notes]}
-            submission = Submission.handed_in(wanted, choice.name, choice.source)
+            submission = Submission.handed_in(chooser.wanted, choice.name, choice.source)
             inputs = json.dumps([self._grader, submission.sha256, about])
             fingerprint = hashlib.sha256(inputs.encode()).hexdigest()
             if self._results.is_current(student.slug, fingerprint):

@@ -1,10 +1,12 @@
 """Which of a student's files is the submission. A doubt is reported, never settled silently."""
 
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 
+from grader import paths
 from grader.classroom.download import Entry, Refused
+from grader.course import Assignment
+from grader.publishing.starters import is_untouched
 from grader.sandbox import limits
 from grader.text import listed, one_line
 
@@ -31,34 +33,67 @@ class Choice:
 
 
 def plain_name(name: str) -> str:
-    return COPY_MARKS.sub("", name.casefold())
+    return COPY_MARKS.sub("", name.casefold().replace(".py.txt", ".py"))  # Notepad adds that
 
 
-def choose(files: list[Entry], wanted: str, course_files: Collection[str]) -> Choice:
-    """`course_files` are the names of all starters, so that another module's is never taken."""
+class Chooser:
+    def __init__(self, assignment: Assignment) -> None:
+        self.wanted = assignment.file
+        self._starters = {path.name for path in (paths.COURSE / "starter").iterdir()}
+        names = "|".join(e.name for e in assignment.module.exercises if not e.stepping_stone)
+        self._definition = re.compile(rf"\bdef +({names})\b".encode())
+
+    def choose(self, files: list[Entry]) -> Choice:
+        own = _without_the_courses(files)
+        refused = [f"{_name(file)} {file.refusal}" for file in own if file.refusal]
+        notes = [f"refused: {reason}" for reason in refused[:3]]
+
+        candidates = [file for file in own if plain_name(file.parts[-1]) == self.wanted]
+        rivals = self.work_under_other_names(own)
+        if not candidates:
+            candidates, rivals = rivals or list(filter(self._could_be_renamed, own)), []
+            if len(own) > 1 and candidates:
+                notes.append(f"no {self.wanted}, so {_name(candidates[0])} was graded")
+        if not candidates and refused:
+            raise NoChoice("refused", "; ".join(refused[:3]))
+        if not candidates:
+            raise NoChoice("missing", _what_is_there(own, self.wanted))
+
+        name, source = _name(candidates[0]), _read(candidates[0])
+        if len(candidates) > 1:
+            names = _names(candidates)
+            if any(_read(other) != source for other in candidates[1:]):
+                raise NoChoice("ambiguous", f"{names} differ, and each could be the submission")
+            notes.append(f"{names} are identical")
+        if rivals and is_untouched(source):
+            raise NoChoice("ambiguous", f"{name} is untouched, but {_names(rivals)} has answers")
+        if rivals:
+            notes.append(f"{name} was graded, but {_names(rivals)} has answers too")
+        return Choice(name, source, notes)
+
+    def work_under_other_names(self, files: list[Entry]) -> list[Entry]:
+        renamed = filter(self._could_be_renamed, _without_the_courses(files))
+        return list(filter(self.has_answers, renamed))
+
+    def has_answers(self, file: Entry) -> bool:
+        """Unlike a helper or a test, it defines one of the module's functions."""
+        try:
+            source = file.read(limits.SOURCE_BYTES)
+        except Refused:
+            return False
+        return bool(self._definition.search(source))
+
+    def _could_be_renamed(self, file: Entry) -> bool:
+        """Another module's starter is never taken."""
+        name = plain_name(file.parts[-1])
+        ours = name in self._starters or name.startswith(("test_", "__"))
+        return name.endswith(".py") and not ours
+
+
+def _without_the_courses(files: list[Entry]) -> list[Entry]:
     clones = {file.parts[:-2] for file in files if file.parts[-2:-1] == ("starter",)}
     clones |= {file.parts[:-1] for file in files if file.parts[-1] == "Makefile"}
-    own = [file for file in files if not _is_the_courses(file, clones)]
-    refused = [f"{_name(file)} {file.refusal}" for file in own if file.refusal]
-    notes = [f"refused: {reason}" for reason in refused[:3]]
-
-    candidates = [file for file in own if plain_name(file.parts[-1]) == wanted]
-    if not candidates:
-        candidates = [file for file in own if _could_be_renamed(file.parts[-1], course_files)]
-        if len(own) > 1 and candidates:
-            notes.append(f"no {wanted}, so {_name(candidates[0])} was graded")
-    if not candidates and refused:
-        raise NoChoice("refused", "; ".join(refused[:3]))
-    if not candidates:
-        raise NoChoice("missing", _what_is_there(own, wanted))
-
-    source = _read(candidates[0])
-    if len(candidates) > 1:
-        names = listed(map(_name, candidates[:5]))
-        if any(_read(other) != source for other in candidates[1:]):
-            raise NoChoice("ambiguous", f"{names} differ, and each could be the submission")
-        notes.append(f"{names} are identical")
-    return Choice(_name(candidates[0]), source, notes)
+    return [file for file in files if not _is_the_courses(file, clones)]
 
 
 def _is_the_courses(file: Entry, clones: set[tuple[str, ...]]) -> bool:
@@ -66,19 +101,12 @@ def _is_the_courses(file: Entry, clones: set[tuple[str, ...]]) -> bool:
     return any(name in COURSE_FOLDERS and file.parts[:depth] in clones for depth, name in folders)
 
 
-def _could_be_renamed(name: str, course_files: Collection[str]) -> bool:
-    name = plain_name(name)
-    return (
-        name.endswith(".py") and name not in course_files and not name.startswith(("test_", "__"))
-    )
-
-
 def _what_is_there(files: list[Entry], wanted: str) -> str:
     if not files:
         return f"no {wanted}: nothing was handed in"
     packed = any(file.parts[-1].lower().endswith(ARCHIVES) for file in files)
     advice = " (unpack the archive there and run again)" if packed else ""
-    return f"no {wanted}, only {listed(map(_name, files[:5]))}{advice}"
+    return f"no {wanted}, only {_names(files)}{advice}"
 
 
 def _read(file: Entry) -> bytes:
@@ -86,6 +114,10 @@ def _read(file: Entry) -> bytes:
         return file.read(limits.SOURCE_BYTES)
     except Refused as refusal:
         raise NoChoice("refused", f"{_name(file)} {refusal}") from None
+
+
+def _names(files: list[Entry]) -> str:
+    return listed(map(_name, files[:5]))
 
 
 def _name(file: Entry) -> str:

@@ -45,6 +45,9 @@ class Gradebook:
                 self.failed_checks[check["title"]] += 1
         causes = [diagnosis["id"] for diagnosis in record["diagnoses"]]
         self.mistakes.update(causes)
+        notes = student["notes"]
+        if record["score"] == 0:  # often the wrong file, or one saved wrongly
+            notes = [*notes, f"no points: {causes[0] if causes else record['verdict']}"]
         self.marks.append(
             Mark(
                 slug,
@@ -53,7 +56,7 @@ class Gradebook:
                 score=record["score"],
                 subtotals=dict(subtotals),
                 diagnosis=causes[0] if causes else "",
-                note="; ".join(student["notes"]),
+                note="; ".join(notes),
             )
         )
 

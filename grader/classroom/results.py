@@ -24,6 +24,7 @@ Record = dict[str, Any]
 class Results:
     folder: Path
     seed: int
+    title: str  # of the assignment in Canvas
 
     def read(self, slug: str) -> Record:
         """Empty if there is no whole record."""
@@ -57,8 +58,10 @@ class Results:
 
 
 @contextmanager
-def claim(folder: Path, module: str, track: str, seed: int | None) -> Iterator[Results]:
-    """Opens an empty folder, or one with this module's results, whose seed is then kept."""
+def claim(
+    folder: Path, module: str, track: str, seed: int | None, title: str | None
+) -> Iterator[Results]:
+    """Opens an empty folder, or one with this module's results, whose seed and title are kept."""
     earlier: Record = {}
     with suppress(OSError, ValueError, TypeError):
         earlier = dict(json.loads((folder / MARKER).read_bytes()))
@@ -77,8 +80,9 @@ def claim(folder: Path, module: str, track: str, seed: int | None) -> Iterator[R
             raise UsageError(f"another batch is writing to {folder}") from None
         if seed is None:
             seed = earlier.get("seed", secrets.randbits(SEED_BITS))
-        marker = {"schema": 1, "module": module, "track": track, "seed": seed}
+        title = title or earlier.get("title") or f"Module {module}"
+        marker = {"schema": 1, "module": module, "track": track, "seed": seed, "title": title}
         write_atomically(folder / MARKER, dumps(marker))
-        yield Results(folder, seed)
+        yield Results(folder, seed, title)
     finally:
         os.close(lock)

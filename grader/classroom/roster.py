@@ -9,7 +9,7 @@ from pathlib import PurePath
 
 import yaml
 
-from grader.classroom.choice import ARCHIVES, plain_name
+from grader.classroom.choice import ARCHIVES, Chooser, plain_name
 from grader.classroom.download import Entry, Refused
 from grader.errors import UsageError
 from grader.text import one_line
@@ -43,60 +43,80 @@ class Student:
     slug: str = ""  # names this student's result files
 
 
-def read_roster(entries: list[Entry], wanted: str) -> tuple[list[Student], list[str]]:
+def read_roster(entries: list[Entry], chooser: Chooser) -> tuple[list[Student], list[str]]:
     """The students in order of name, and the loose files that are nobody's."""
-    entries = _unwrapped(entries, wanted)
-    tops = {entry.parts[0] for entry in entries}
-    students = _gradescope(entries) if METADATA in tops else {}
-    from_canvas = 2 * sum(any(p.fullmatch(top) for p in CANVAS) for top in tops) >= len(tops)
-    ignored = []
-    for entry in entries:
-        if not (owned := _owner(entry, from_canvas)):
-            ignored += [one_line(entry.parts[0])] * (entry.parts[0] != METADATA)
-            continue
-        key, found, parts = owned
+    ignored, wrappers = [], []
+    while True:
+        kept = []
+        for entry in entries:
+            if _is_nobodys(entry, chooser):
+                ignored.append(one_line(entry.parts[0]))
+            else:
+                kept.append(entry)
+        if not (wrapper := _wrapper(kept, chooser)):
+            break
+        wrappers.append(wrapper)
+        inner = (replace(e, parts=e.parts[1:]) if e.parts[0] == wrapper else e for e in kept)
+        entries = [entry for entry in inner if entry.parts]
+
+    tops = {entry.parts[0] for entry in kept}
+    students = _gradescope(kept) if METADATA in tops else {}
+    loose = (entry.parts[0] for entry in kept if len(entry.parts) == 1 and entry.open)
+    from_canvas = 2 * sum(bool(_canvas(name)) for name in loose) >= len(tops)
+    for entry in (entry for entry in kept if entry.parts[0] != METADATA):
+        key, found, parts = _owner(entry, from_canvas)
         for student in students.setdefault(key, [found]):
             student.late |= found.late
             if not entry.is_folder:
                 student.files.append(replace(entry, parts=parts))
     everyone = [student for team in students.values() for student in team]
     everyone.sort(key=lambda student: (student.name.casefold(), student.id))
+    if wrappers and len(everyone) == 1 and not everyone[0].id:  # a wrapper may be the real name
+        everyone[0].notes.append(f"found in {one_line('/'.join(wrappers))}/")
     _tell_apart(everyone)
     return everyone, ignored
 
 
-def _unwrapped(entries: list[Entry], wanted: str) -> list[Entry]:
-    """Without the folders that merely wrap the whole download."""
-    while len(tops := {e.parts[0] for e in entries if not e.refusal}) == 1:
-        top = tops.pop()
-        inside = [entry.parts[1:] for entry in entries if entry.parts[0] == top]
-        a_students = any(
-            parts[0] == "starter" or plain_name(parts[0]) == wanted for parts in inside if parts
-        )
-        if a_students or MOODLE.fullmatch(top) or not any(inside):
-            break
-        stripped = (replace(e, parts=e.parts[1:]) if e.parts[0] == top else e for e in entries)
-        entries = [entry for entry in stripped if entry.parts]
-    return entries
+def _is_nobodys(entry: Entry, chooser: Chooser) -> bool:
+    name, *rest = entry.parts
+    if rest or not entry.open or name == METADATA or name.lower().endswith(HANDED_IN):
+        return False
+    return not (MOODLE.fullmatch(name) or _canvas(name) or chooser.has_answers(entry))
 
 
-def _owner(entry: Entry, from_canvas: bool) -> tuple[str, Student, tuple[str, ...]] | None:
+def _wrapper(entries: list[Entry], chooser: Chooser) -> str | None:
+    """The one folder that holds the whole download, unless it is a lone student's."""
+    if len(tops := {entry.parts[0] for entry in entries if not entry.refusal}) != 1:
+        return None
+    top = tops.pop()
+    inside = {entry.parts[1] for entry in entries if entry.parts[0] == top and entry.parts[1:]}
+    if not inside or MOODLE.fullmatch(top):
+        return None
+    like_a_students = "starter" in inside or chooser.wanted in map(plain_name, inside)
+    return None if like_a_students and len(chooser.work_under_other_names(entries)) < 2 else top
+
+
+def _canvas(name: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(name) for pattern in CANVAS)), None)
+
+
+def _owner(entry: Entry, from_canvas: bool) -> tuple[str, Student, tuple[str, ...]]:
     """A key for the student, the student, and the entry's name among that student's files."""
     top, *rest = entry.parts
     if found := MOODLE.fullmatch(top):
         parts = (found["file"], *rest) if found["file"] else tuple(rest)
         student = Student(one_line(found["name"]), found["id"], "moodle")
         return f"moodle/{found['id']}", student, parts or (top,)
-    if from_canvas and (found := next(filter(None, (p.fullmatch(top) for p in CANVAS)), None)):
+    if from_canvas and (found := _canvas(top)):
         system = "canvas-anonymous" if found["name"] == "anon" else "canvas"
         student = Student(one_line(found["name"]), found["id"], system, bool(found["late"]))
+        if re.search(r"(_\d+){3}[_.]", top):
+            student.notes.append(f"check the id: {one_line(top)} can be read in several ways")
         return f"{found['name']}/{found['id']}", student, (found["file"] or top, *rest)
     if rest or not entry.open:
         name = top if rest or entry.is_folder else top.removesuffix(".py")
         return top, Student(one_line(name)), tuple(rest) or (top,)
-    if top.lower().endswith(HANDED_IN):
-        return top, Student(one_line(PurePath(top).stem)), (top,)
-    return None
+    return top, Student(one_line(PurePath(top).stem)), (top,)
 
 
 def _gradescope(entries: list[Entry]) -> dict[str, list[Student]]:

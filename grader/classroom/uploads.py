@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,7 +36,7 @@ class Worksheet:
     def __init__(self, path: Path) -> None:
         again = "download it again from Moodle"
         try:
-            text = path.read_text(encoding="utf-8-sig")
+            text = self.text = path.read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise UsageError(f"{path} is not UTF-8; {again}") from None
         self._delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
@@ -55,6 +56,8 @@ class Worksheet:
         headings = [heading.strip().lower() for heading in self._header]
         if "grade" in headings and "scale" not in headings:
             column = headings.index("grade")
+            if "maximum grade" in headings and column + 1 not in numbers:
+                raise UsageError(f"the maximum grade in {path} is not one number on all rows")
             return column, numbers.get(column + 1, str(FULL_MARKS))
         if not numbers:
             raise UsageError(f"{path} has no maximum grade: the assignment must use points")
@@ -68,7 +71,8 @@ class Worksheet:
         by_id = {mark.id: mark for mark in graded if mark.system == "moodle"}
         rows, placed = [], set()
         for row in map(list, self._rows):
-            if mark := by_id.get(PARTICIPANT.sub(r"\1", row[0].strip())):
+            mark = by_id.get(PARTICIPANT.sub(r"\1", row[0].strip()))
+            if mark and _is_named_in(mark, row):
                 grade = (mark.score or 0) * float(self._maximum.replace(",", ".")) / FULL_MARKS
                 row[self._grade_column] = f"{grade:.2f}".replace(
                     ".", "," if "," in self._maximum else "."
@@ -78,3 +82,14 @@ class Worksheet:
         unplaced = [mark for mark in graded if mark.slug not in placed]
         # The last column is the instructor's own comments, which Moodle would import as altered.
         return spreadsheet([self._header, *rows], self._delimiter, last_as_is=True), unplaced
+
+
+def _is_named_in(mark: Mark, row: list[str]) -> bool:
+    """The number alone may be a team's, or come from another assignment's worksheet."""
+    blind = row[0].rstrip("0123456789 ")  # blind marking calls everyone "Participant"
+    return _letters(mark.name) in map(_letters, [blind, *row[1:]])
+
+
+def _letters(name: str) -> list[str]:
+    """File names lose punctuation, and the surname may come first."""
+    return sorted(filter(str.isalnum, unicodedata.normalize("NFC", name).casefold()))

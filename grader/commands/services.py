@@ -10,7 +10,7 @@ from pathlib import Path
 
 from grader import course, paths
 from grader.classroom import download
-from grader.classroom.choice import NoChoice, choose
+from grader.classroom.choice import Chooser, NoChoice
 from grader.classroom.results import SEED_BITS
 from grader.course import Assignment
 from grader.errors import GraderFault
@@ -48,7 +48,7 @@ def gradescope(args: Namespace) -> int:
     try:
         with download.entries(Path("submission")) as entries:
             files = [entry for entry in entries if not entry.is_folder]
-            choice = choose(files, assignment.file, course.all_files())
+            choice = Chooser(assignment).choose(files)
     except NoChoice as doubt:
         result = platforms.gradescope_notice(f"Not graded: {doubt}. Submit just {assignment.file}.")
     else:

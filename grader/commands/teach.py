@@ -7,10 +7,11 @@ from pathlib import Path
 from grader import course, paths
 from grader.classroom import download, results
 from grader.classroom.batch import Batch
+from grader.classroom.choice import Chooser
 from grader.classroom.gradebook import Gradebook
 from grader.classroom.roster import read_roster
 from grader.classroom.uploads import Worksheet, canvas_import
-from grader.course import Assignment
+from grader.course import FULL_MARKS, Assignment
 from grader.errors import GraderFault, UsageError
 from grader.files import write_atomically
 from grader.oracle import torch_version
@@ -21,32 +22,40 @@ from grader.text import counted, listed
 
 def batch(args: Namespace) -> int:
     assignment = course.load(args.module, args.track)
-    worksheet = Worksheet(args.worksheet) if args.worksheet else None
+    if sum(check.points for check in assignment.checks) != FULL_MARKS:
+        raise GraderFault(f"the points do not sum to {FULL_MARKS}; run `make verify`")
+    kept = args.out / "moodle-as-downloaded.csv"  # so that no rerun leaves old marks in moodle.csv
+    worksheet = Worksheet(args.worksheet or kept) if args.worksheet or kept.exists() else None
     if args.out.resolve().is_relative_to(args.source.resolve()):
         raise UsageError(f"{args.out} lies inside {args.source}; put the results beside it")
     if not torch_version():
         raise GraderFault("torch is not installed, so there can be no marks; run `make setup`")
     with download.entries(args.source) as entries:
-        students, ignored = read_roster(entries, assignment.file)
+        students, ignored = read_roster(entries, Chooser(assignment))
         if not students:
             raise UsageError(f"{args.source} holds no submissions")
         if not args.trusted:
             _require_confinement(args, assignment)
-        with results.claim(args.out, assignment.number, args.track, args.seed) as folder:
+        with results.claim(
+            args.out, assignment.number, args.track, args.seed, args.assignment
+        ) as folder:
+            if worksheet:
+                write_atomically(kept, worksheet.text)
             gone = folder.set_aside_all_but([student.slug for student in students])
             work = Batch(assignment, students, folder)
             work.run(args.jobs or _cores())
             gradebook = Gradebook(list(assignment.tasks))
             for student in students:
                 gradebook.add(student.slug, folder.read(student.slug))
-            _write_overviews(args, assignment, gradebook)
+            _write_overviews(folder, assignment, gradebook)
 
     print(gradebook.as_text())
     if worksheet:
         filled, unplaced = worksheet.filled(gradebook.marks)
         write_atomically(args.out / "moodle.csv", filled)
         if unplaced:
-            print(f"Not in the worksheet: {listed(mark.name for mark in unplaced)}.")
+            names = listed(mark.name for mark in unplaced)
+            print(f"Left out of moodle.csv, which has no row of that id and name: {names}.")
     if ignored:
         print(f"Not taken for a student's work: {listed(ignored)}.")
     if gone:
@@ -68,18 +77,16 @@ def _require_confinement(args: Namespace, assignment: Assignment) -> None:
         )
 
 
-def _write_overviews(args: Namespace, assignment: Assignment, gradebook: Gradebook) -> None:
+def _write_overviews(folder: results.Results, assignment: Assignment, gradebook: Gradebook) -> None:
     title = f"Module {assignment.number}: {assignment.module.title}"
     files = {
         "gradebook.csv": gradebook.as_csv(),
-        "canvas.csv": canvas_import(
-            gradebook.marks, args.assignment or f"Module {assignment.number}"
-        ),
+        "canvas.csv": canvas_import(gradebook.marks, folder.title),
         "summary.txt": gradebook.as_text(),
         "index.html": page.fill("class.html", title=title, gradebook=gradebook),
     }
     for name, content in files.items():
-        write_atomically(args.out / name, content)
+        write_atomically(folder.folder / name, content)
 
 
 def _cores() -> int:

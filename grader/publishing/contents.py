@@ -21,8 +21,7 @@ FROM_COURSE = (
     "modules/[0-9][0-9]-*/checks.py",
     "modules/[0-9][0-9]-*/oracle.py",
     "modules/[0-9][0-9]-*/track_*.py",
-    "modules/[0-9][0-9]-*/figures/*.png",
-    "modules/[0-9][0-9]-*/figures/*.svg",
+    *(f"modules/[0-9][0-9]-*/figures/*.{kind}" for kind in ("png", "svg", "jpg", "jpeg", "gif")),
     "labs/*.py",
     "engine/*.py",
 )

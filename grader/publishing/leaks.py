@@ -10,7 +10,8 @@ from grader.errors import UsageError
 from grader.publishing.starters import is_given
 
 SHORTEST_TELLING = 5  # tokens; a shorter statement says nothing, unless it is the whole body
-SHORTEST_RENAMED = 12  # a shorter one would match other code once its names may differ
+# Once its names may differ, a shorter one would match other code: with a fixed word, and without.
+SHORTEST_RENAMED = (7, 12)
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ def stop_at_any(
     for name, content in files:
         if name.removeprefix("solutions/") in released and name.startswith("solutions/"):
             continue
-        tokens = f" {' '.join(_tokens(content.decode(errors='ignore')))} "
+        text = content.replace(b"\0", b"").decode(errors="ignore")  # code is ASCII, also in UTF-16
+        tokens = f" {' '.join(_tokens(text))} "
         found += [f"\n  {name} holds {body.name}" for body in bodies if body.is_in(tokens)]
     if found:
         raise UsageError("nothing was written, since a solution would leak:" + "".join(found))
@@ -60,11 +62,14 @@ def _bodies(solution: Path) -> Iterator[Body]:
         code = (value for value in values if not isinstance(value, ast.Constant))
         statements = [_tokens(ast.get_source_segment(source, value) or "") for value in code]
         telling = [one for one in statements if len(one) >= SHORTEST_TELLING] or statements
+        if function.name.startswith("_") and sum(map(len, telling)) < max(SHORTEST_RENAMED):
+            continue  # a one-line helper answers no exercise
         patterns = [(_pattern(tokens, local), len(tokens)) for tokens in telling]
         yield Body(f"{function.name} of {solution.name}", patterns)
 
 
 def _pattern(tokens: list[str], local: set[str]) -> re.Pattern[str]:
-    free = local if len(tokens) >= SHORTEST_RENAMED else set()
+    only_locals = set(filter(str.isidentifier, tokens)) <= local
+    free = local if len(tokens) >= SHORTEST_RENAMED[only_locals] else set()
     parts = (r"\w+" if token in free else re.escape(token) for token in tokens)
     return re.compile(f" {' '.join(parts)} ")

@@ -12,9 +12,9 @@ KEPT_WHOLE = "Worked example"  # how the docstring of such a function begins
 STAMPS = ".generated.json"  # the hash of each starter as it was last written
 
 
-def make_starter(solution: bytes) -> bytes:
+def make_starter(solution: bytes, name: str = "a solution") -> bytes:
     """Keeps the docstring, the imports and the head of each public function, and nothing else."""
-    tree = ast.parse(solution)
+    tree = ast.parse(solution, name)
     lines = importlib.util.decode_source(solution).split("\n")
     opening, functions = "", []
     for node in tree.body:
@@ -59,7 +59,7 @@ def pristine(course: Path) -> dict[str, bytes]:
     """Every starter by name. Where a solution is absent, the starter itself is emptied again."""
     sources = [*course.glob("starter/*.py"), *course.glob("solutions/*.py")]
     by_name = {path.name: path for path in sources}
-    return {name: make_starter(by_name[name].read_bytes()) for name in sorted(by_name)}
+    return {name: make_starter(by_name[name].read_bytes(), name) for name in sorted(by_name)}
 
 
 def regenerate(course: Path) -> dict[str, str]:
@@ -68,7 +68,7 @@ def regenerate(course: Path) -> dict[str, str]:
     stamps = json.loads((folder / STAMPS).read_bytes()) if (folder / STAMPS).exists() else {}
     outcomes = {}
     for solution in sorted(course.glob("solutions/*.py")):
-        path, fresh = folder / solution.name, make_starter(solution.read_bytes())
+        path, fresh = folder / solution.name, make_starter(solution.read_bytes(), solution.name)
         present = path.read_bytes() if path.exists() else None
         if present not in (None, fresh) and fingerprint(present or b"") != stamps.get(path.name):
             outcomes[path.name] = "edited, so left alone; move it away to get a fresh one"
