@@ -1,6 +1,7 @@
 """Runs the project's commands as their users do."""
 
 import csv
+import ctypes
 import json
 import os
 import shutil
@@ -18,10 +19,12 @@ SAMPLES = ROOT / "tests" / "submissions"
 FILES = {"01": "mod01_ops.py", "02": "attention_numpy.py", "03": "sampling.py"}
 PACKAGES = Path(sysconfig.get_path("purelib"))
 GRADER = (sys.executable, "-m", "grader")
-# Off Linux nothing is confined, and batch has to be told that the files are ours.
-TRUST = () if sys.platform == "linux" else ("--trusted",)
+# Asked of the kernel, not of the grader: landlock_create_ruleset(NULL, 0, VERSION).
+HAS_LANDLOCK = sys.platform == "linux" and ctypes.CDLL(None).syscall(444, None, 0, 1) > 0
+# Where nothing is confined, batch has to be told that the files are ours.
+TRUST = () if HAS_LANDLOCK else ("--trusted",)
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux confines a worker")
+needs_landlock = pytest.mark.skipif(not HAS_LANDLOCK, reason="needs Linux with Landlock")
 
 
 def run(*command, cwd=ROOT, env=None, timeout=280, **options):

@@ -10,7 +10,7 @@ from support import (
     GRADER,
     PACKAGES,
     ROOT,
-    linux_only,
+    needs_landlock,
     ok,
     public_python,
     read_csv,
@@ -78,35 +78,35 @@ def what_it_could_do(command, folder, *, owner=None, **how):
     return set(text[2].partition(".")[0].split())
 
 
-@linux_only
+@needs_landlock
 def test_the_probe_succeeds_where_nothing_confines_it(tmp_path):
     assert what_it_could_do([sys.executable], tmp_path) == set(ATTEMPTS)
 
 
-@linux_only
+@needs_landlock
 def test_a_worker_can_do_none_of_it(tmp_path):
     assert what_it_could_do([*GRADER, "grade", "01"], tmp_path) == set()
 
 
-@linux_only
+@needs_landlock
 def test_nor_when_an_ordinary_user_grades(open_folder):
     command = [public_python(), "-m", "grader", "grade", "01"]
     assert what_it_could_do(command, open_folder, owner=NOBODY, user=NOBODY, group=NOBODY) == set()
 
 
-@linux_only
+@needs_landlock
 def test_without_landlock_root_hands_the_worker_to_nobody(tmp_path):
     command = [*NO_LANDLOCK, public_python(), "-m", "grader", "grade", "01"]
     tmp_path.chmod(0o700)
     assert what_it_could_do(command, tmp_path) <= {"solution", "checks", "torch"}  # open to all
 
 
-@linux_only
+@needs_landlock
 def test_the_report_records_the_protection(grade):
     assert grade("01", solution("01")).report["sandbox"] == "landlock+seccomp+rlimits"
 
 
-@linux_only
+@needs_landlock
 def test_batch_refuses_where_files_could_be_read_unless_they_are_trusted(tmp_path):
     write(tmp_path / "in/a.py", solution("01"))
     command = (*NO_LANDLOCK, *GRADER, "batch", "01", tmp_path / "in", "--out", tmp_path / "out")

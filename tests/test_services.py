@@ -15,7 +15,7 @@ from support import (
     commit_all,
     lend_environment,
     line_of,
-    linux_only,
+    needs_landlock,
     ok,
     program,
     public_python,
@@ -81,7 +81,7 @@ def test_a_push_grades_what_is_begun(student, tmp_path):
     assert kept == ["-pytest.json", ".html", ".json", ".xml"]
 
 
-@linux_only
+@needs_landlock
 def test_a_student_who_edits_the_grader_fools_only_their_own_ci(student, tmp_path):
     write(student / "starter/mod01_ops.py", sample("01", "wrong-eps-missing-a"))
     with (student / "grader/result.py").open("a") as record:
@@ -125,7 +125,7 @@ def submit(root, files, *kernel):
     return read_json(root / "results/results.json")
 
 
-@linux_only
+@needs_landlock
 def test_gradescope_always_gets_a_valid_result(tmp_path):
     unpack_autograder(tmp_path)
     right = {"Mod01_Ops (1).py": solution("01")}
@@ -136,7 +136,7 @@ def test_gradescope_always_gets_a_valid_result(tmp_path):
     assert "Submit just mod01_ops.py" in submit(tmp_path, {"notes.txt": ""})["output"]
 
 
-@linux_only
+@needs_landlock
 @pytest.mark.online
 def test_gradescopes_own_set_up_protects_the_answers_without_landlock(open_folder):
     python = public_python()
