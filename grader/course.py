@@ -47,6 +47,14 @@ class Assignment:
     def exercises(self) -> dict[str, Exercise]:
         return {exercise.name: exercise for exercise in self.module.exercises}
 
+    @property
+    def scored_functions(self) -> list[str]:
+        return [exercise.name for exercise in self.module.exercises if not exercise.stepping_stone]
+
+    @property
+    def points(self) -> int:
+        return sum(check.points for check in self.checks)
+
     def select(self, only: str | None) -> tuple[Check, ...]:
         """The check with this id, or else all whose id, title or task holds the text."""
         if only is None:

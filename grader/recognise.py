@@ -23,9 +23,7 @@ class Candidate:
     diagnosis: Diagnosis
     rough: bool = False
     matched: set[Observation] = field(default_factory=set)  # it gives the learner's values
-    matched_nan: set[Observation] = field(
-        default_factory=set
-    )  # only NaNs, and no value that differs
+    matched_nan: set[Observation] = field(default_factory=set)  # it has NaNs, and the rest fits
     broke: set[Observation] = field(default_factory=set)  # neither gives any values
     refuted: int = 0  # calls that it would fail, but the learner passed
     chances: int = 0  # calls on which it changes the result

@@ -12,9 +12,9 @@ import numpy as np
 
 from grader import course
 from grader.course import FULL_MARKS, Assignment
-from grader.errors import UsageError
 from grader.exercise import Call
 from grader.publishing.contents import students_files
+from grader.publishing.leaks import Leak
 from grader.publishing.starters import is_untouched, make_starter
 from grader.report.table import TITLE_WIDTH
 from grader.result import Problem, Report
@@ -60,7 +60,6 @@ class Verification:
     def __init__(self, assignment: Assignment, launcher: Launcher, seeds: int) -> None:
         self._assignment, self._launcher, self._seeds = assignment, launcher, seeds
         self._lesson = assignment.folder / "README.md"
-        self._scored = [e.name for e in assignment.module.exercises if not e.stepping_stone]
 
     def run(self) -> Iterator[Verdict]:
         assignment = self._assignment
@@ -95,7 +94,7 @@ class Verification:
 
     def _rows(self) -> Iterator[str]:
         checks = self._assignment.checks
-        if (total := sum(check.points for check in checks)) != FULL_MARKS:
+        if (total := self._assignment.points) != FULL_MARKS:
             yield f"the points sum to {total}"
         ids = Counter(check.id for check in checks)
         yield from (f"two checks are called {name}" for name, count in ids.items() if count > 1)
@@ -155,7 +154,7 @@ class Verification:
 
     def _side_effects(self) -> Iterator[str]:
         meddler = Meddler(self._reference)
-        for meddler.function in self._scored:
+        for meddler.function in self._assignment.scored_functions:
             if self._exam.examine(meddler).verdict != "fail":
                 yield f'no check calls t.had_no_side_effects("{meddler.function}")'
 
@@ -195,8 +194,8 @@ class Verification:
     def _published(self) -> Iterator[str]:
         try:
             files = students_files()
-        except UsageError as refusal:
-            yield from map(str.strip, str(refusal).splitlines()[1:])
+        except Leak as leak:
+            yield from leak.places
             return
         for link in re.findall(r"\]\(([^):#]+)[)#]", self._lesson.read_text("utf-8")):
             if posixpath.normpath(f"modules/{self._assignment.folder.name}/{link}") not in files:

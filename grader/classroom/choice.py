@@ -40,7 +40,7 @@ class Chooser:
     def __init__(self, assignment: Assignment) -> None:
         self.wanted = assignment.file
         self._starters = {path.name for path in (paths.COURSE / "starter").iterdir()}
-        names = "|".join(e.name for e in assignment.module.exercises if not e.stepping_stone)
+        names = "|".join(assignment.scored_functions)
         self._definition = re.compile(rf"\bdef +({names})\b".encode())
 
     def choose(self, files: list[Entry]) -> Choice:

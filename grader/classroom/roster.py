@@ -45,20 +45,7 @@ class Student:
 
 def read_roster(entries: list[Entry], chooser: Chooser) -> tuple[list[Student], list[str]]:
     """The students in order of name, and the loose files that are nobody's."""
-    ignored, wrappers = [], []
-    while True:
-        kept = []
-        for entry in entries:
-            if _is_nobodys(entry, chooser):
-                ignored.append(one_line(entry.parts[0]))
-            else:
-                kept.append(entry)
-        if not (wrapper := _wrapper(kept, chooser)):
-            break
-        wrappers.append(wrapper)
-        inner = (replace(e, parts=e.parts[1:]) if e.parts[0] == wrapper else e for e in kept)
-        entries = [entry for entry in inner if entry.parts]
-
+    kept, wrappers, ignored = _unwrapped(entries, chooser)
     tops = {entry.parts[0] for entry in kept}
     students = _gradescope(kept) if METADATA in tops else {}
     loose = (entry.parts[0] for entry in kept if len(entry.parts) == 1 and entry.open)
@@ -75,6 +62,24 @@ def read_roster(entries: list[Entry], chooser: Chooser) -> tuple[list[Student], 
         everyone[0].notes.append(f"found in {one_line('/'.join(wrappers))}/")
     _tell_apart(everyone)
     return everyone, ignored
+
+
+def _unwrapped(entries: list[Entry], chooser: Chooser) -> tuple[list[Entry], list[str], list[str]]:
+    """The students' entries, the folders that merely wrapped them, and the files beside them."""
+    wrappers: list[str] = []
+    ignored = []
+    while True:
+        kept = []
+        for entry in entries:
+            if _is_nobodys(entry, chooser):
+                ignored.append(one_line(entry.parts[0]))
+            else:
+                kept.append(entry)
+        if not (wrapper := _wrapper(kept, chooser)):
+            return kept, wrappers, ignored
+        wrappers.append(wrapper)
+        inner = (replace(e, parts=e.parts[1:]) if e.parts[0] == wrapper else e for e in kept)
+        entries = [entry for entry in inner if entry.parts]
 
 
 def _is_nobodys(entry: Entry, chooser: Chooser) -> bool:

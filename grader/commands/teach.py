@@ -22,7 +22,7 @@ from grader.text import counted, listed
 
 def batch(args: Namespace) -> int:
     assignment = course.load(args.module, args.track)
-    if sum(check.points for check in assignment.checks) != FULL_MARKS:
+    if assignment.points != FULL_MARKS:
         raise GraderFault(f"the points do not sum to {FULL_MARKS}; run `make verify`")
     kept = args.out / "moodle-as-downloaded.csv"  # so that no rerun leaves old marks in moodle.csv
     worksheet = Worksheet(args.worksheet or kept) if args.worksheet or kept.exists() else None

@@ -10,8 +10,16 @@ from grader.errors import UsageError
 from grader.publishing.starters import is_given
 
 SHORTEST_TELLING = 5  # tokens; a shorter statement says nothing, unless it is the whole body
-# Once its names may differ, a shorter one would match other code: with a fixed word, and without.
-SHORTEST_RENAMED = (7, 12)
+SHORTEST_RENAMED = 12  # a shorter one would match other code once its names may differ
+SHORTEST_ANCHORED = 7  # the same, for one with a word that cannot be renamed
+
+
+class Leak(UsageError):
+    def __init__(self, places: list[str]) -> None:
+        super().__init__(
+            "\n  ".join(["nothing was written, since a solution would leak:", *places])
+        )
+        self.places = places
 
 
 @dataclass(frozen=True)
@@ -36,9 +44,9 @@ def stop_at_any(
             continue
         text = content.replace(b"\0", b"").decode(errors="ignore")  # code is ASCII, also in UTF-16
         tokens = f" {' '.join(_tokens(text))} "
-        found += [f"\n  {name} holds {body.name}" for body in bodies if body.is_in(tokens)]
+        found += [f"{name} holds {body.name}" for body in bodies if body.is_in(tokens)]
     if found:
-        raise UsageError("nothing was written, since a solution would leak:" + "".join(found))
+        raise Leak(found)
 
 
 def _tokens(text: str) -> list[str]:
@@ -62,14 +70,14 @@ def _bodies(solution: Path) -> Iterator[Body]:
         code = (value for value in values if not isinstance(value, ast.Constant))
         statements = [_tokens(ast.get_source_segment(source, value) or "") for value in code]
         telling = [one for one in statements if len(one) >= SHORTEST_TELLING] or statements
-        if function.name.startswith("_") and sum(map(len, telling)) < max(SHORTEST_RENAMED):
+        if function.name.startswith("_") and sum(map(len, telling)) < SHORTEST_RENAMED:
             continue  # a one-line helper answers no exercise
         patterns = [(_pattern(tokens, local), len(tokens)) for tokens in telling]
         yield Body(f"{function.name} of {solution.name}", patterns)
 
 
 def _pattern(tokens: list[str], local: set[str]) -> re.Pattern[str]:
-    only_locals = set(filter(str.isidentifier, tokens)) <= local
-    free = local if len(tokens) >= SHORTEST_RENAMED[only_locals] else set()
+    anchored = set(filter(str.isidentifier, tokens)) - local
+    free = local if len(tokens) >= (SHORTEST_ANCHORED if anchored else SHORTEST_RENAMED) else set()
     parts = (r"\w+" if token in free else re.escape(token) for token in tokens)
     return re.compile(f" {' '.join(parts)} ")

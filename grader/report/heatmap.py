@@ -13,7 +13,8 @@ from grader import compare
 from grader.result import Mismatch
 
 MOST_PANELS, MOST_ROWS, MOST_COLUMNS = 32, 48, 288
-CELL, WIDTH, STRIP_HEIGHTS = 12, 360, (16, 80)  # in pixels, which the page shows at twice the size
+# In pixels, which the page shows at twice the size.
+CELL, WIDTH, LOWEST_STRIP, HIGHEST_STRIP = 12, 360, 16, 80
 SHADES = 126  # on each side of zero
 NOT_FINITE, BACKGROUND = 2 * SHADES + 1, 2 * SHADES + 2
 _BLUE, _WHITE, _RED = (33, 102, 172), (247, 247, 247), (178, 24, 43)
@@ -53,7 +54,7 @@ def draw(mismatch: Mismatch) -> Heatmap:
 
     # An entry is several pixels each way where there is room, so that the borders stay thin.
     wide = min(CELL, WIDTH // (got.shape[0] * got.shape[2]))
-    high = max(STRIP_HEIGHTS[0] // got.shape[1], min(wide, STRIP_HEIGHTS[1] // got.shape[1]))
+    high = max(LOWEST_STRIP // got.shape[1], min(wide, HIGHEST_STRIP // got.shape[1]))
     shades = shades.astype(np.uint8).repeat(high, axis=2).repeat(wide, axis=3)
     _, panels, rows, columns = shades.shape
     pixels = np.full((3, rows + 1, panels, columns + 1), BACKGROUND, np.uint8)
