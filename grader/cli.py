@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -128,13 +129,20 @@ def _run(argv: Sequence[str] | None) -> int:
         if getattr(args, "with_worker", False):
             # First, so that the server loads NumPy while this process does.
             args.launcher = stack.enter_context(Launcher(track))
-        module, _, function = args.handler.partition(":")
-        # What imports create is no garbage, and searching it would take a tenth of a warm run.
-        gc.disable()
-        handler = getattr(importlib.import_module(f"grader.commands.{module}"), function)
+        return int(_import_handler(args.handler)(args))
+
+
+def _import_handler(name: str) -> Any:
+    module, _, function = name.partition(":")
+    # Ctrl-C has to wait, since NumPy's compiled modules swallow it while they load.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    gc.disable()  # what imports create is no garbage, and searching it takes a tenth of a warm run
+    try:
+        return getattr(importlib.import_module(f"grader.commands.{module}"), function)
+    finally:
         gc.freeze()
         gc.enable()
-        return int(handler(args))
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

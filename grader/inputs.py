@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from numpy.random import Generator, default_rng  # now: loaded lazily, it can swallow a Ctrl-C
 
 T = TypeVar("T")
 
@@ -17,8 +18,8 @@ class Inputs:
         self._key = f"{seed}/{check}".encode()
 
     @cached_property
-    def rng(self) -> "np.random.Generator":
-        return np.random.default_rng(int.from_bytes(hashlib.sha256(self._key).digest()))
+    def rng(self) -> Generator:
+        return default_rng(int.from_bytes(hashlib.sha256(self._key).digest()))
 
     def normal(
         self, *shape: int, std: float = 1.0, mean: float = 0.0, dtype: type = np.float32
