@@ -1,5 +1,6 @@
 """A learner's file as the checks see it: something that answers calls."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -45,6 +46,9 @@ class Learner:
     listing = Listing()
     unreadable: Diagnosis | None = None  # set if no mark can be given for this file
     remarks: tuple[Problem, ...] = ()  # the statements that failed while the file loaded
+
+    def expect(self, calls: Sequence[Call]) -> None:
+        """These come next, unless one fails. So they may be made before they are asked for."""
 
     def call(self, call: Call) -> Reply | Problem:
         raise NotImplementedError

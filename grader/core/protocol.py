@@ -20,6 +20,8 @@ NUMBER = struct.Struct("<q")
 
 # Of an array in the shared memory: its offset, shape, dtype and strides.
 Place = tuple[int, tuple[int, ...], str, tuple[int, ...]]
+# Two offsets there and a size: bytes that change places for the time of a call.
+Swap = tuple[int, int, int]
 
 
 class Order(NamedTuple):
@@ -31,6 +33,7 @@ class Order(NamedTuple):
     on_objects: bool
     given: dict[str, Any]  # each argument in order, packed; None for those that are placed
     placed: dict[str, Place]
+    swaps: list[Swap]
     positional: int  # how many of them are passed by position
     measure: str
 

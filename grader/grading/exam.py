@@ -116,9 +116,10 @@ class Exam:
     @np.errstate(all="ignore")  # a learner's results are full of NaN and overflow
     def run(self, check: Check, session: Session) -> Evidence:
         """A row's check, or a function of examples."""
-        caller = Caller(session)
+        caller, questions = Caller(session), self._questions.of(check)
+        session.learner.expect([question.call for question in questions or ()])
         with suppress(CannotContinue):
-            if (questions := self._questions.of(check)) is None:
+            if questions is None:
                 check.run(Trial(caller, self._questions.seed_of(check), check.id))
             for question in questions or ():
                 caller.put(question)

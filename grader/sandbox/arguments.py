@@ -14,11 +14,24 @@ import numpy as np
 
 from grader.core import limits, wire
 from grader.core.errors import BadDeclaration
-from grader.core.protocol import Place
+from grader.core.protocol import Place, Swap
 
 ALIGNMENT = 64
 MADV_POPULATE_WRITE = 23  # since Linux 5.14
 PREPARED_BYTES = 2**17
+
+
+class Loan:
+    """The arrays of one call."""
+
+    def __init__(self, is_queued: bool = False) -> None:
+        self.is_queued = is_queued
+        self.arrays: list[tuple[str, np.ndarray, np.ndarray]] = []  # as lent, and the original
+        self.places: dict[str, tuple[int, np.ndarray]] = {}  # those that the next call may refill
+        self.swaps: list[Swap] = []
+
+    def changed(self) -> list[str]:
+        return [name for name, lent, array in self.arrays if not wire.same_bits(lent, array)]
 
 
 class SharedArguments:
@@ -32,29 +45,31 @@ class SharedArguments:
         _enlarge(self.file)
         self._memory = mmap.mmap(self.file.fileno(), 0)
         self.used = self._prepared = 0
-        self._lent: list[tuple[str, np.ndarray, np.ndarray]] = []
-        self._refillable: dict[str, tuple[int, np.ndarray]] = {}
-        self._previous: dict[str, tuple[int, np.ndarray]] = {}
+        self._previous = self.latest = Loan()
 
-    def begin_call(self) -> None:
-        self._lent = []
-        self._previous, self._refillable = self._refillable, {}
+    def begin_call(self, *, is_queued: bool) -> Loan:
+        """is_queued: whether the call before this one is still to be made"""
+        self._previous, self.latest = self.latest, Loan(is_queued)
+        return self.latest
 
     def place(self, parameter: str, array: np.ndarray, *, refill: bool) -> Place:
         """Lays the array out as the check has it. With `refill`, it takes the place of the
         previous call's argument of that name and shape, as a real KV cache would."""
-        refill = refill and array.flags.c_contiguous
-        offset, view = self._previous.get(parameter, (0, None)) if refill else (0, None)
+        loan, refill = self.latest, refill and array.flags.c_contiguous
+        offset, view = self._previous.places.get(parameter, (0, None)) if refill else (0, None)
         if view is None or view.shape != array.shape or view.dtype != array.dtype:
             offset, view = self._allocate(array)
-        view[...] = array
+            filled = view
+        elif loan.is_queued:  # that place is in use until this call's turn
+            beside, filled = self._allocate(array)
+            loan.swaps.append((offset, beside, array.nbytes))
+        else:
+            filled = view
+        filled[...] = array
         if refill:
-            self._refillable[parameter] = offset, view
-        self._lent.append((parameter, view, array))
+            loan.places[parameter] = offset, view
+        loan.arrays.append((parameter, filled, array))
         return offset, array.shape, wire.dtype_name(array), view.strides
-
-    def changed(self) -> list[str]:
-        return [name for name, view, array in self._lent if not wire.same_bits(view, array)]
 
     def _allocate(self, array: np.ndarray) -> tuple[int, np.ndarray]:
         if array.flags.c_contiguous:

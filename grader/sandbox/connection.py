@@ -1,7 +1,7 @@
 """Asks workers about one file. Whatever the file does, the answer is a value or a Problem."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -17,6 +17,7 @@ from grader.sandbox.process import WorkerProcess
 from grader.worker.libraries import BACKENDS
 
 T = TypeVar("T")
+Interpreter = Callable[[wire.Message], T | Problem]
 
 FRAMES_SHOWN = 5
 # The learner's code can put anything in a message, and that is never our fault.
@@ -28,6 +29,8 @@ class Connection:
         self._launcher, self._path, self._printed_bytes = launcher, path, printed_bytes
         self.backend = BACKENDS[launcher.library]
         self._worker: WorkerProcess | None = None
+        self._request: object = None  # queued, and not sent yet
+        self.has_stopped = True
         self.listing = Listing()
         self.printed = ""  # during the last request
         self.seconds_used = 0.0
@@ -48,21 +51,28 @@ class Connection:
         return worker.stop().peak_bytes if worker else 0
 
     def ask(
-        self,
-        action: str,
-        details: tuple[Any, ...],
-        seconds: float,
-        interpret: Callable[[wire.Message], T | Problem],
+        self, action: str, details: tuple[Any, ...], seconds: float, interpret: Interpreter[T]
     ) -> T | Problem:
         """`action` names a method of the worker, and `details` are its arguments."""
-        worker = self.worker
+        self.queue(action, [details])
+        return self.next_answer(seconds, interpret)
+
+    def queue(self, action: str, series: Iterable[tuple[Any, ...]]) -> None:
+        """The worker answers these in a row, until it `has_stopped`."""
+        self.worker.printed = b""
+        self._request = action, list(map(tuple, series)), self._printed_bytes
+
+    def next_answer(self, seconds: float, interpret: Interpreter[T]) -> T | Problem:
+        worker, request, self._request = self.worker, self._request, None
+        worker.start_clock(seconds)
         try:
-            message = worker.ask((action, tuple(details), self._printed_bytes), seconds)
+            message = worker.reply(request)
             while "function" in message or "paused" in message:
-                message = worker.go_on(self._distrusting(self._serve, message))
+                message = worker.reply(self._distrusting(self._serve, message))
+            self.has_stopped = message.get("is_last") is not False
             outcome = self._distrusting(interpret, message)
         except WorkerLost as lost:
-            self._worker = None
+            self._worker, self.has_stopped = None, True
             outcome = incidents.lost(lost, self._launcher.memory_bytes)
             outcome = replace(outcome, frames=self._frames(lost.frames))
         self.seconds_used += worker.meter.used

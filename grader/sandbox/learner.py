@@ -1,9 +1,10 @@
 """The learner's file, confined. Whatever it does, a call gives a Reply or a Problem."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from grader.sandbox.lending import received
 from grader.sandbox.loading import Loader
 from grader.sandbox.meter import MemoryWatch, cpu_seconds
 
+QUEUED_BYTES = 2**18  # of the arguments of a call; larger ones gain nothing by it
+
 
 class SandboxedLearner(Learner):
     """One worker serves all calls, so that stale caches show. It is replaced when it is lost."""
@@ -37,6 +40,8 @@ class SandboxedLearner(Learner):
         """`tries`: how often a time-out or a crash has to happen before it counts."""
         self._exercises, self._tries = exercises, tries
         self._timeouts = Counter[str]()
+        self._expected: list[Call] = []
+        self._answered: dict[Call, Reply | Problem] = {}  # before the check has asked
         self.causes: dict[Call, str] = {}  # in order, each with the id of what stopped it, or ""
         self._connection = Connection(launcher, one_line(submission.path), printed_bytes)
         self._loader = Loader(self._connection, submission.source, exercises, tries)
@@ -53,26 +58,44 @@ class SandboxedLearner(Learner):
     def definition(self, call: Call) -> Frame | None:
         return self._loader.definition(call)
 
+    def expect(self, calls: Sequence[Call]) -> None:
+        self._expected, self._answered = list(calls), {}
+
     def call(self, call: Call) -> Reply | Problem:
-        outcome = self._unavailable(call) or self._attempt(call)
+        outcome = self._answered.pop(call, None) or self._unavailable(call) or self._attempt(call)
         cause = outcome.cause if isinstance(outcome, Problem) else None
         self.causes[call] = cause.id if cause else ""
         return outcome
 
     def _attempt(self, call: Call) -> Reply | Problem:
-        outcome = self._measuring_memory(call) if call.measure == "memory" else self._call(call)
-        if isinstance(outcome, Reply):
-            return outcome
-        self._timeouts[call.exercise.name] += outcome.status == "timeout"
-        if outcome.may_be_chance:
-            self.close()  # what this call still holds would starve the other functions
-        return outcome
+        if call.measure == "memory":
+            outcomes = {call: self._measuring_memory(call)}
+        else:
+            outcomes = self._make([call, *self._followers(call)])
+        last, outcome = next(reversed(outcomes.items()))
+        if isinstance(outcome, Problem):
+            self._timeouts[last.exercise.name] += outcome.status == "timeout"
+            if outcome.may_be_chance:
+                self.close()  # what this call still holds would starve the other functions
+        self._answered = outcomes
+        return outcomes.pop(call)
+
+    def _followers(self, call: Call) -> list[Call]:
+        """The expected calls that go to the worker with this one. Sending each by itself would
+        take longer than most calls do."""
+        if call.measure or call not in self._expected:
+            return []
+        return list(takewhile(self._can_queue, self._expected[self._expected.index(call) + 1 :]))
+
+    def _can_queue(self, call: Call) -> bool:
+        is_small = sum(array.nbytes for array in call.arrays.values()) <= QUEUED_BYTES
+        return is_small and not call.measure and not self._loader.why_missing(call)
 
     def record(self, call: Call) -> Recording | None:
         if self._unavailable(call):
             return None
         for one in (*call.history, call):
-            order = self._connection.worker.lender.order(one)
+            order, _ = self._connection.worker.lender.order(one)
             outcome = self._connection.ask("record", order, limits.CALL_SECONDS, self._recording)
             if isinstance(outcome, Problem):
                 return None
@@ -83,21 +106,34 @@ class SandboxedLearner(Learner):
             self._loader.load()
         return self._loader.problem or self._loader.why_missing(call)
 
-    def _call(self, call: Call) -> Reply | Problem:
-        worker = self._connection.worker
-        order = worker.lender.order(call)
-        before = cpu_seconds(worker.pid) if call.measure == "time" else None
-        reply = partial(self._reply, call)
-        outcome = self._connection.ask("call", order, self._seconds(call), reply)
-        printed = self._connection.printed
-        if isinstance(outcome, Problem):
-            return replace(outcome, call=call, printed=printed)
-        if before is not None and (after := cpu_seconds(worker.pid)) is not None:
-            outcome = outcome._replace(measured=after - before)
-        if (changed := worker.shared.changed()) or printed:
-            changed = list(dict.fromkeys([*changed, *outcome.changed]))
-            return outcome._replace(changed=tuple(changed), printed=printed)
-        return outcome
+    def _make(self, calls: list[Call]) -> dict[Call, Reply | Problem]:
+        """In a row, up to the first that fails or prints."""
+        connection, worker = self._connection, self._connection.worker
+        lent = {call: worker.lender.order(call, is_queued=call is not calls[0]) for call in calls}
+        connection.queue("call", (order for order, _ in lent.values()))
+        outcomes = {}
+        for call, (_, loan) in lent.items():
+            outcomes[call], worker.shared.latest = self._next_outcome(call), loan
+            if connection.has_stopped:
+                self._expected = []  # the others would be lent again and again
+                break
+        for one, outcome in outcomes.items():
+            printed = connection.printed if one is call else ""
+            if isinstance(outcome, Problem):
+                outcomes[one] = replace(outcome, call=one, printed=printed)
+            # A worker that was lost in a call has not swapped the arguments back.
+            elif connection.is_open and ((changed := lent[one][1].changed()) or printed):
+                changed = list(dict.fromkeys([*changed, *outcome.changed]))
+                outcomes[one] = outcome._replace(changed=tuple(changed), printed=printed)
+        return outcomes
+
+    def _next_outcome(self, call: Call) -> Reply | Problem:
+        pid = self._connection.worker.pid
+        before = cpu_seconds(pid) if call.measure == "time" else None
+        outcome = self._connection.next_answer(self._seconds(call), partial(self._reply, call))
+        if before is None or isinstance(outcome, Problem) or (after := cpu_seconds(pid)) is None:
+            return outcome
+        return outcome._replace(measured=after - before)
 
     def _measuring_memory(self, call: Call) -> Reply | Problem:
         """In a new worker, watched from before it sees the file, so that a buffer made at import
@@ -112,10 +148,13 @@ class SandboxedLearner(Learner):
             if self._loader.problem or self._connection.worker is not worker:
                 return self._loader.problem or incidents.WORKER_REPLACED
             for earlier in call.history:
-                if isinstance(outcome := self._call(earlier), Problem) and not outcome.raised:
+                if (
+                    isinstance(outcome := self._make([earlier])[earlier], Problem)
+                    and not outcome.raised
+                ):
                     return outcome
         watch.forget_peak()
-        if isinstance(reply := self._call(call), Problem):
+        if isinstance(reply := self._make([call])[call], Problem):
             return reply
         if (peak := watch.peak()) is None:
             peak = watch.beyond_start(self._connection.close())

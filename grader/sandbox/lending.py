@@ -12,7 +12,7 @@ from grader.core.errors import BadDeclaration, GraderFault
 from grader.core.protocol import Order
 from grader.core.text import listed, one_line
 from grader.core.values import Handle, Unsent
-from grader.sandbox.arguments import SharedArguments
+from grader.sandbox.arguments import Loan, SharedArguments
 
 
 class Lender:
@@ -22,8 +22,8 @@ class Lender:
         self._shared = shared
         self._functions: list[Callable[..., Any]] = []
 
-    def order(self, call: Call) -> Order:
-        self._shared.begin_call()
+    def order(self, call: Call, *, is_queued: bool = False) -> tuple[Order, Loan]:
+        loan = self._shared.begin_call(is_queued=is_queued)
         on_objects = bool(call.objects)
         given, placed = dict.fromkeys(call.named), {}
         for name, value in call.named.items():
@@ -35,9 +35,8 @@ class Lender:
             else:
                 given[name] = values.pack(value, partial(self._lend, name))
         name, target = call.exercise.name, call.target.number if call.target else 0
-        return Order(
-            name, call.method, target, on_objects, given, placed, len(call.args), call.measure
-        )
+        arguments = given, placed, loan.swaps, len(call.args)
+        return Order(name, call.method, target, on_objects, *arguments, call.measure), loan
 
     def _lend(self, parameter: str | None, leaf: Any) -> Any:
         """Without a parameter, an array travels in the message itself."""

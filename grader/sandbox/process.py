@@ -45,17 +45,18 @@ class WorkerProcess:
             self.stop()
             raise GraderFault(f"a worker could not start: {self.printed.decode()}") from None
 
-    def ask(self, request: object, seconds: float) -> wire.Message:
-        """Raises WorkerLost, after which this process is gone."""
-        self.printed = b""
+    def start_clock(self, seconds: float) -> None:
         self.meter = Meter(self.pid, seconds, self._launcher.memory_bytes)
-        return self.go_on(request)
 
-    def go_on(self, message: object) -> wire.Message:
-        """Like `ask`, on the time that the present request has left."""
-        self._asked += 1
+    def reply(self, request: object = None) -> wire.Message:
+        """To this request, or else a further one to the last.
+
+        Raises WorkerLost, after which this process is gone.
+        """
         try:
-            self._send(pickle.dumps(message))
+            if request is not None:
+                self._asked += 1
+                self._send(pickle.dumps(request))
             reply = self._receive()
             if type(reply.get("number")) is not int or reply["number"] != self._asked:
                 raise WorkerLost("garbage")
@@ -81,7 +82,8 @@ class WorkerProcess:
             raise WorkerLost("died") from None
 
     def _receive(self) -> wire.Message:
-        self._launcher.do_chores_until(self._poll)
+        if not self._inbox:
+            self._launcher.do_chores_until(self._poll)
         text_size, size = wire.HEADER.unpack(self._read(wire.HEADER.size))
         if size > limits.REPLY_BYTES:
             raise WorkerLost("garbage")
@@ -96,7 +98,8 @@ class WorkerProcess:
             if (more := self._replies.read(PIPE_BYTES)) == b"":
                 raise WorkerLost("died")
             self._inbox += more or b""
-        data, self._inbox = self._inbox[:size], self._inbox[size:]
+        data = self._inbox[:size]
+        del self._inbox[:size]
         return data
 
     def _wait_for(self, end: io.FileIO) -> None:

@@ -87,6 +87,13 @@ class Worker:
 
     def call(self, *details: Any) -> wire.Message:
         order = Order(*details)
+        self._exchange.swap(order.swaps)
+        try:
+            return self._call(order)
+        finally:
+            self._exchange.swap(order.swaps)
+
+    def _call(self, order: Order) -> wire.Message:
         function, own, args, kwargs = self._prepare(self._program, order)
         if self._backend.compiles and not order.on_objects:
             self._try_uncompiled(order.name, args, kwargs)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from grader.core import limits, values, wire
-from grader.core.protocol import ARGUMENTS, Order, Place
+from grader.core.protocol import ARGUMENTS, Order, Place, Swap
 from grader.worker.backends import NumpyBackend
 from grader.worker.channel import Channel
 
@@ -55,6 +55,12 @@ class Exchange:
         if view is None or view.shape != shape or view.dtype != dtype or not view.flags.writeable:
             view = self._views[offset] = np.ndarray(shape, dtype, self._shared, offset, strides)
         return view
+
+    def swap(self, swaps: list[Swap]) -> None:
+        memory = self._shared
+        for first, second, size in swaps:
+            one, other = slice(first, first + size), slice(second, second + size)
+            memory[one], memory[other] = memory[other], memory[one]
 
     def _judges_function(self, number: int) -> Callable[..., Any]:
         def supplied(*args: Any, **kwargs: Any) -> Any:

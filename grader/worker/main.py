@@ -52,6 +52,13 @@ def serve(backend: NumpyBackend, protection: str) -> NoReturn:
     warnings.simplefilter("always", RuntimeWarning)  # each failing call shows its own overflow
     channel.send({"sandbox": protection, "device": backend.device})
     while request := channel.receive():
-        action, details, output.room = request
-        channel.send(worker.answer(action, details))
+        action, series, room = request
+        for details in series:
+            output.room = room
+            reply = worker.answer(action, details)
+            # The judge decides what follows an exception, and has to know which call printed.
+            is_last = "value" not in reply or output.room != room
+            channel.send(reply | {"is_last": is_last})
+            if is_last:
+                break
     _exit(0)
