@@ -1,4 +1,4 @@
-"""Nested Python values as trees that the wire can carry. JSON alone would lose their types."""
+"""Nested Python values as trees that the wire can carry without losing their types."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

@@ -1,17 +1,19 @@
-"""Messages as bytes: JSON, then the raw arrays and bytes. Decoding runs no code, unlike pickle."""
+"""Messages as bytes: a MessagePack tree, then its raw arrays. Decoding runs no code."""
 
-import json
 import struct
 from typing import Any
 
+import msgpack
 import numpy as np
 
 DTYPES = (
     *("float16", "float32", "float64", "bool"),
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
 )
-HEADER = struct.Struct("<II")  # the sizes of the JSON and of all that follows the header
-MAX_JSON_BYTES = 2**20
+HEADER = struct.Struct("<II")  # the sizes of the tree and of all that follows the header
+MAX_TREE_BYTES = 2**20
+LONGEST_LIST = 2**15  # room for it is made as soon as its length is read
+ANY_TEXT = "surrogatepass"
 SMALL_BYTES = 2**16
 ALIGNMENT = 8
 
@@ -51,42 +53,45 @@ def encode(message: Message) -> Encoded:
     """A small message in one piece; a large one in several, so that no array is copied."""
     buffers: Encoded = []
 
-    def describe(value: Any) -> Any:
-        if isinstance(value, bytes):
-            buffers.extend([value, bytes(-len(value) % ALIGNMENT)])
-            return {"$bytes": len(value)}
+    def describe(value: np.ndarray | int) -> Message:
+        if isinstance(value, int):  # wider than MessagePack's 64 bits
+            return {"$int": str(value)}
         buffers.append(value.ravel().data.cast("B") if value.size else b"")
         buffers.append(bytes(-value.nbytes % ALIGNMENT))
         return {"$array": _NAMES[value.dtype], "shape": value.shape}
 
-    text = json.JSONEncoder(default=describe, check_circular=False).encode(message).encode()
-    text += b" " * (-len(text) % ALIGNMENT)
-    size = len(text) + sum(map(len, buffers))
-    pieces = [HEADER.pack(len(text), size) + text, *buffers]
+    tree = msgpack.packb(message, default=describe, unicode_errors=ANY_TEXT, buf_size=256)
+    size = len(tree) + (padding := -len(tree) % ALIGNMENT) + sum(map(len, buffers))
+    pieces = [HEADER.pack(len(tree), size) + tree + bytes(padding), *buffers]
     return pieces if size > SMALL_BYTES else [b"".join(pieces)]
 
 
-def decode(text_size: int, body: bytearray | memoryview) -> Message:
+def decode(tree_size: int, body: bytearray | memoryview) -> Message:
     """Raises ValueError for anything that `encode` could not have made."""
-    offset = text_size
+    offset = tree_size
 
-    def take(dtype: str, shape: list[int]) -> np.ndarray:
+    def restore(item: Message) -> Any:
         nonlocal offset
-        if len(shape) > 32:
+        if "$array" not in item:
+            return int(item["$int"]) if "$int" in item else item
+        if len(item["shape"]) > 32:
             raise ValueError("not a shape")
-        array = np.ndarray(shape, _TYPES[dtype], body, offset)  # it refuses to leave the body
-        offset += array.nbytes + -array.nbytes % ALIGNMENT
+        offset += -offset % ALIGNMENT
+        # NumPy refuses to leave the body.
+        array = np.ndarray(item["shape"], _TYPES[item["$array"]], body, offset)
+        offset += array.nbytes
         return array
 
-    def restore(item: dict[str, Any]) -> Any:
-        if "$array" in item:
-            return take(item["$array"], item["shape"])
-        return take("uint8", [item["$bytes"]]).tobytes() if "$bytes" in item else item
-
-    if text_size > MAX_JSON_BYTES:
-        raise ValueError("too much text")
+    if tree_size > MAX_TREE_BYTES:
+        raise ValueError("too much besides the arrays")
     try:
-        text = str(body[:text_size], "ascii")
-        return dict(json.JSONDecoder(object_hook=restore).raw_decode(text)[0])
-    except (TypeError, KeyError, OverflowError, RecursionError) as error:
+        tree = msgpack.unpackb(
+            body[:tree_size],
+            object_hook=restore,
+            unicode_errors=ANY_TEXT,
+            max_array_len=LONGEST_LIST,
+            max_ext_len=0,
+        )
+        return dict(tree)
+    except (TypeError, KeyError, OverflowError) as error:
         raise ValueError("not a message") from error

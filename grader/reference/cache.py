@@ -125,8 +125,8 @@ class Oracle:
         entry = memoryview(stored)[:-CHECKSUM_BYTES]
         if not entry or _checksum(key, entry) != stored[-CHECKSUM_BYTES:]:
             return None
-        text_size, _ = wire.HEADER.unpack_from(entry)
-        return wire.decode(text_size, entry[wire.HEADER.size :])
+        tree_size, _ = wire.HEADER.unpack_from(entry)
+        return wire.decode(tree_size, entry[wire.HEADER.size :])
 
     def _write(self, key: str, entry: wire.Message) -> wire.Message:
         if self._folder:

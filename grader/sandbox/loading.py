@@ -66,7 +66,7 @@ class Loader:
             return self._connection.exception(message, loading=True)
         if "unreadable" in message:
             return incidents.unreadable(message["unreadable"])
-        lines = message["text"].decode().split("\n")
+        lines = message["text"].tobytes().decode().split("\n")
         self._connection.listing = Listing(lines, message["cells"].tolist())
         return None
 

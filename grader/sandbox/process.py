@@ -84,11 +84,11 @@ class WorkerProcess:
     def _receive(self) -> wire.Message:
         if not self._inbox:
             self._launcher.do_chores_until(self._poll)
-        text_size, size = wire.HEADER.unpack(self._read(wire.HEADER.size))
+        tree_size, size = wire.HEADER.unpack(self._read(wire.HEADER.size))
         if size > limits.REPLY_BYTES:
             raise WorkerLost("garbage")
         try:
-            return wire.decode(text_size, self._read(size))
+            return wire.decode(tree_size, self._read(size))
         except ValueError:
             raise WorkerLost("garbage") from None
 

@@ -64,7 +64,7 @@ class Worker:
         except Unreadable as why:
             return {"unreadable": str(why)}
         return {
-            "text": self._text().encode(errors="replace"),
+            "text": np.frombuffer(self._text().encode(errors="replace"), np.uint8),
             "cells": np.array([(c.number, c.first_line) for c in self._cells if c.number], int),
         }
 
