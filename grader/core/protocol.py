@@ -17,6 +17,7 @@ TRACKS = ("numpy", "mlx")
 FILE_NAME = "submission.py"
 CONSTRUCTOR = "__init__"
 NUMBER = struct.Struct("<q")
+PROGRESS = 0  # the byte of the shared memory that says which call of a series is running
 
 # Of an array in the shared memory: its offset, shape, dtype and strides.
 Place = tuple[int, tuple[int, ...], str, tuple[int, ...]]
@@ -31,8 +32,9 @@ class Order(NamedTuple):
     method: str
     target: int  # the number of the object that is called or made
     on_objects: bool
-    given: dict[str, Any]  # each argument in order, packed; None for those that are placed
+    given: dict[str, Any]  # each argument in order; None for those that are placed or packed
     placed: dict[str, Place]
+    packed: dict[str, Any]
     swaps: list[Swap]
     positional: int  # how many of them are passed by position
     measure: str

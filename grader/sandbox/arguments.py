@@ -14,7 +14,7 @@ import numpy as np
 
 from grader.core import limits, wire
 from grader.core.errors import BadDeclaration
-from grader.core.protocol import Place, Swap
+from grader.core.protocol import PROGRESS, Place, Swap
 
 ALIGNMENT = 64
 MADV_POPULATE_WRITE = 23  # since Linux 5.14
@@ -44,8 +44,13 @@ class SharedArguments:
             self.file = tempfile.TemporaryFile()  # noqa: SIM115  (closed once the worker has it)
         _enlarge(self.file)
         self._memory = mmap.mmap(self.file.fileno(), 0)
-        self.used = self._prepared = 0
+        self.used, self._prepared = ALIGNMENT, 0  # PROGRESS comes first
         self._previous = self.latest = Loan()
+
+    @property
+    def progress(self) -> int:
+        """As the worker tells it. It can still be read when the worker is lost."""
+        return self._memory[PROGRESS]
 
     def begin_call(self, *, is_queued: bool) -> Loan:
         """is_queued: whether the call before this one is still to be made"""

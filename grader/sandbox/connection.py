@@ -1,7 +1,7 @@
 """Asks workers about one file. Whatever the file does, the answer is a value or a Problem."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -29,8 +29,6 @@ class Connection:
         self._launcher, self._path, self._printed_bytes = launcher, path, printed_bytes
         self.backend = BACKENDS[launcher.library]
         self._worker: WorkerProcess | None = None
-        self._request: object = None  # queued, and not sent yet
-        self.has_stopped = True
         self.listing = Listing()
         self.printed = ""  # during the last request
         self.seconds_used = 0.0
@@ -54,30 +52,37 @@ class Connection:
         self, action: str, details: tuple[Any, ...], seconds: float, interpret: Interpreter[T]
     ) -> T | Problem:
         """`action` names a method of the worker, and `details` are its arguments."""
-        self.queue(action, [details])
-        return self.next_answer(seconds, interpret)
+        return self.ask_in_a_row(action, [details], seconds, [interpret])[0]
 
-    def queue(self, action: str, series: Iterable[tuple[Any, ...]]) -> None:
-        """The worker answers these in a row, until it `has_stopped`."""
-        self.worker.printed = b""
-        self._request = action, list(map(tuple, series)), self._printed_bytes
+    def ask_in_a_row(
+        self,
+        action: str,
+        series: Sequence[tuple[Any, ...]],
+        seconds: float,
+        interpreters: Sequence[Interpreter[T]],
+    ) -> dict[int, T | Problem]:
+        """By their place in the series. The worker answers the first few; if it is lost, only the
+        one that it was busy with has an outcome. Any prints are from the last one."""
 
-    def next_answer(self, seconds: float, interpret: Interpreter[T]) -> T | Problem:
-        worker, request, self._request = self.worker, self._request, None
-        worker.start_clock(seconds)
+        def interpret(message: wire.Message) -> dict[int, T | Problem]:
+            if not 0 < len(replies := message["replies"]) <= len(series):
+                raise ValueError("not what was asked")
+            return {index: interpreters[index](reply) for index, reply in enumerate(replies)}
+
+        worker = self.worker
         try:
-            message = worker.reply(request)
+            message = worker.ask((action, [*map(tuple, series)], self._printed_bytes), seconds)
             while "function" in message or "paused" in message:
-                message = worker.reply(self._distrusting(self._serve, message))
-            self.has_stopped = message.get("is_last") is not False
-            outcome = self._distrusting(interpret, message)
+                message = worker.go_on(self._distrusting(self._serve, message))
+            outcomes = self._distrusting(interpret, message)
         except WorkerLost as lost:
-            self._worker, self.has_stopped = None, True
-            outcome = incidents.lost(lost, self._launcher.memory_bytes)
-            outcome = replace(outcome, frames=self._frames(lost.frames))
+            self._worker = None
+            problem = incidents.lost(lost, self._launcher.memory_bytes)
+            index = min(worker.shared.progress, len(series) - 1)
+            outcomes = {index: replace(problem, frames=self._frames(lost.frames))}
         self.seconds_used += worker.meter.used
         self.printed = self._as_text(worker.printed) if worker.printed else ""
-        return outcome
+        return outcomes
 
     def _serve(self, message: wire.Message) -> wire.Message:
         if "function" in message:

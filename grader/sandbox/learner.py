@@ -22,7 +22,8 @@ from grader.sandbox.lending import received
 from grader.sandbox.loading import Loader
 from grader.sandbox.meter import MemoryWatch, cpu_seconds
 
-QUEUED_BYTES = 2**18  # of the arguments of a call; larger ones gain nothing by it
+LONGEST_SERIES = 64
+SMALL_CALL_BYTES = 2**18
 
 
 class SandboxedLearner(Learner):
@@ -59,37 +60,37 @@ class SandboxedLearner(Learner):
         return self._loader.definition(call)
 
     def expect(self, calls: Sequence[Call]) -> None:
-        self._expected, self._answered = list(calls), {}
+        self._expected, self._answered = [*takewhile(_is_small, calls)], {}
 
     def call(self, call: Call) -> Reply | Problem:
-        outcome = self._answered.pop(call, None) or self._unavailable(call) or self._attempt(call)
+        while call not in self._answered:  # twice, if the worker is lost in a later call
+            self._answered |= self._attempt(call)
+        outcome = self._answered.pop(call)
         cause = outcome.cause if isinstance(outcome, Problem) else None
         self.causes[call] = cause.id if cause else ""
         return outcome
 
-    def _attempt(self, call: Call) -> Reply | Problem:
+    def _attempt(self, call: Call) -> dict[Call, Reply | Problem]:
+        if problem := self._unavailable(call):
+            return {call: problem}
         if call.measure == "memory":
             outcomes = {call: self._measuring_memory(call)}
+        elif call.measure == "time":
+            outcomes = {call: self._measuring_time(call)}
         else:
-            outcomes = self._make([call, *self._followers(call)])
-        last, outcome = next(reversed(outcomes.items()))
-        if isinstance(outcome, Problem):
-            self._timeouts[last.exercise.name] += outcome.status == "timeout"
-            if outcome.may_be_chance:
+            outcomes = self._make(self._series_from(call))
+        if isinstance(last := [*outcomes.values()][-1], Problem):
+            self._timeouts[call.exercise.name] += last.status == "timeout"
+            if last.may_be_chance:
                 self.close()  # what this call still holds would starve the other functions
-        self._answered = outcomes
-        return outcomes.pop(call)
+        return outcomes
 
-    def _followers(self, call: Call) -> list[Call]:
-        """The expected calls that go to the worker with this one. Sending each by itself would
-        take longer than most calls do."""
-        if call.measure or call not in self._expected:
-            return []
-        return list(takewhile(self._can_queue, self._expected[self._expected.index(call) + 1 :]))
-
-    def _can_queue(self, call: Call) -> bool:
-        is_small = sum(array.nbytes for array in call.arrays.values()) <= QUEUED_BYTES
-        return is_small and not call.measure and not self._loader.why_missing(call)
+    def _series_from(self, call: Call) -> list[Call]:
+        """With the small calls that come next, since a round trip takes longer than they do."""
+        if call not in self._expected:
+            return [call]
+        coming = self._expected[self._expected.index(call) :][:LONGEST_SERIES]
+        return [*takewhile(lambda one: one.exercise is call.exercise, coming)]
 
     def record(self, call: Call) -> Recording | None:
         if self._unavailable(call):
@@ -107,31 +108,27 @@ class SandboxedLearner(Learner):
         return self._loader.problem or self._loader.why_missing(call)
 
     def _make(self, calls: list[Call]) -> dict[Call, Reply | Problem]:
-        """In a row, up to the first that fails or prints."""
         connection, worker = self._connection, self._connection.worker
-        lent = {call: worker.lender.order(call, is_queued=call is not calls[0]) for call in calls}
-        connection.queue("call", (order for order, _ in lent.values()))
-        outcomes = {}
-        for call, (_, loan) in lent.items():
-            outcomes[call], worker.shared.latest = self._next_outcome(call), loan
-            if connection.has_stopped:
-                self._expected = []  # the others would be lent again and again
-                break
-        for one, outcome in outcomes.items():
-            printed = connection.printed if one is call else ""
+        lent = [worker.lender.order(call, is_queued=call is not calls[0]) for call in calls]
+        orders, replies = [order for order, _ in lent], [partial(self._reply, one) for one in calls]
+        answers = connection.ask_in_a_row("call", orders, self._seconds(calls[0]), replies)
+        if len(answers) < len(calls):  # the others go singly, or they would be lent over and over
+            self._expected, worker.shared.latest = [], lent[max(answers)][1]
+        outcomes, last = {}, max(answers)
+        for index, outcome in answers.items():
+            printed = connection.printed if index == last else ""
             if isinstance(outcome, Problem):
-                outcomes[one] = replace(outcome, call=one, printed=printed)
-            # A worker that was lost in a call has not swapped the arguments back.
-            elif connection.is_open and ((changed := lent[one][1].changed()) or printed):
+                outcome = replace(outcome, call=calls[index], printed=printed)
+            elif (changed := lent[index][1].changed()) or printed:
                 changed = list(dict.fromkeys([*changed, *outcome.changed]))
-                outcomes[one] = outcome._replace(changed=tuple(changed), printed=printed)
+                outcome = outcome._replace(changed=tuple(changed), printed=printed)
+            outcomes[calls[index]] = outcome
         return outcomes
 
-    def _next_outcome(self, call: Call) -> Reply | Problem:
+    def _measuring_time(self, call: Call) -> Reply | Problem:
         pid = self._connection.worker.pid
-        before = cpu_seconds(pid) if call.measure == "time" else None
-        outcome = self._connection.next_answer(self._seconds(call), partial(self._reply, call))
-        if before is None or isinstance(outcome, Problem) or (after := cpu_seconds(pid)) is None:
+        before, outcome, after = cpu_seconds(pid), self._make([call])[call], cpu_seconds(pid)
+        if isinstance(outcome, Problem) or before is None or after is None:
             return outcome
         return outcome._replace(measured=after - before)
 
@@ -206,6 +203,11 @@ class SandboxedLearner(Learner):
         )
         results, failed_at = tuple(message["results"]), int(message["failed_at"])
         return Recording(expressions, tuple(ran.values()), results, failed_at, operands[:6])
+
+
+def _is_small(call: Call) -> bool:
+    size = sum(array.nbytes for array in call.arrays.values())
+    return size <= SMALL_CALL_BYTES and not call.measure
 
 
 def _amount(value: float) -> float:

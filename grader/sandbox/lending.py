@@ -25,7 +25,7 @@ class Lender:
     def order(self, call: Call, *, is_queued: bool = False) -> tuple[Order, Loan]:
         loan = self._shared.begin_call(is_queued=is_queued)
         on_objects = bool(call.objects)
-        given, placed = dict.fromkeys(call.named), {}
+        given, placed, packed = dict.fromkeys(call.named), {}, {}
         for name, value in call.named.items():
             if type(value) in values.ATOMS:
                 given[name] = value
@@ -33,9 +33,9 @@ class Lender:
                 # An object may keep what it is given, so that is never refilled.
                 placed[name] = self._shared.place(name, value, refill=not on_objects)
             else:
-                given[name] = values.pack(value, partial(self._lend, name))
+                packed[name] = values.pack(value, partial(self._lend, name))
         name, target = call.exercise.name, call.target.number if call.target else 0
-        arguments = given, placed, loan.swaps, len(call.args)
+        arguments = given, placed, packed, loan.swaps, len(call.args)
         return Order(name, call.method, target, on_objects, *arguments, call.measure), loan
 
     def _lend(self, parameter: str | None, leaf: Any) -> Any:

@@ -45,18 +45,17 @@ class WorkerProcess:
             self.stop()
             raise GraderFault(f"a worker could not start: {self.printed.decode()}") from None
 
-    def start_clock(self, seconds: float) -> None:
+    def ask(self, request: object, seconds: float) -> wire.Message:
+        """Raises WorkerLost, after which this process is gone."""
+        self.printed = b""
         self.meter = Meter(self.pid, seconds, self._launcher.memory_bytes)
+        return self.go_on(request)
 
-    def reply(self, request: object = None) -> wire.Message:
-        """To this request, or else a further one to the last.
-
-        Raises WorkerLost, after which this process is gone.
-        """
+    def go_on(self, message: object) -> wire.Message:
+        """Like `ask`, on the time that the present request has left."""
+        self._asked += 1
         try:
-            if request is not None:
-                self._asked += 1
-                self._send(pickle.dumps(request))
+            self._send(pickle.dumps(message))
             reply = self._receive()
             if type(reply.get("number")) is not int or reply["number"] != self._asked:
                 raise WorkerLost("garbage")
@@ -82,8 +81,7 @@ class WorkerProcess:
             raise WorkerLost("died") from None
 
     def _receive(self) -> wire.Message:
-        if not self._inbox:
-            self._launcher.do_chores_until(self._poll)
+        self._launcher.do_chores_until(self._poll)
         tree_size, size = wire.HEADER.unpack(self._read(wire.HEADER.size))
         if size > limits.REPLY_BYTES:
             raise WorkerLost("garbage")

@@ -35,7 +35,7 @@ LARGEST_UNCOMPILED = 5000  # numbers in the arguments
 class Worker:
     def __init__(self, backend: NumpyBackend, channel: Channel) -> None:
         self._backend = backend
-        self._exchange = Exchange(backend, channel)
+        self.exchange = Exchange(backend, channel)
         self._rule = ImportRule(backend.allowed, backend.banned)
         backend.report_compiling(channel.pause_clock)
         self._cells: list[Cell] = []
@@ -87,17 +87,17 @@ class Worker:
 
     def call(self, *details: Any) -> wire.Message:
         order = Order(*details)
-        self._exchange.swap(order.swaps)
+        self.exchange.swap(order.swaps)
         try:
             return self._call(order)
         finally:
-            self._exchange.swap(order.swaps)
+            self.exchange.swap(order.swaps)
 
     def _call(self, order: Order) -> wire.Message:
         function, own, args, kwargs = self._prepare(self._program, order)
         if self._backend.compiles and not order.on_objects:
             self._try_uncompiled(order.name, args, kwargs)
-        containers = _containers(own)
+        containers = _containers(own, order)
         counter = StepCounter() if order.measure == "steps" else None
         try:
             result = counter.run(function, args, kwargs) if counter else function(*args, **kwargs)
@@ -107,7 +107,7 @@ class Worker:
             raise
         result = self._kept_if_new(result, order)
         reply = {
-            "value": self._exchange.result(result),
+            "value": self.exchange.result(result),
             "reshaped": self._show_changes(own, order, containers),
             "overwritten": self._overwritten(),
         }
@@ -162,21 +162,21 @@ class Worker:
         if order.method in ("", CONSTRUCTOR):
             function = getattr(program.module, order.name)
         else:
-            function = getattr(self._exchange.objects[order.target], order.method)
-        own, count = self._exchange.arguments(order), order.positional
+            function = getattr(self.exchange.objects[order.target], order.method)
+        own, count = self.exchange.arguments(order), order.positional
         return function, own, list(own.values())[:count], dict(list(own.items())[count:])
 
     def _kept_if_new(self, result: Any, order: Order) -> Any:
         if order.method != CONSTRUCTOR:
             return result
-        self._exchange.objects[order.target] = result
+        self.exchange.objects[order.target] = result
         return None
 
     def _show_changes(self, own: dict[str, Any], order: Order, before: dict[str, Any]) -> list[str]:
         """The judge looks into the shared memory itself. This names what cannot show there."""
-        changed = [name for name, now in _containers(own).items() if now != before[name]]
+        changed = [name for name, now in _containers(own, order).items() if now != before[name]]
         for name, place in order.placed.items():
-            if (shared := self._exchange.view(place)) is own[name]:
+            if (shared := self.exchange.view(place)) is own[name]:
                 continue
             now = self._backend.as_numpy(own[name])
             if now.shape == shared.shape and now.dtype == shared.dtype:
@@ -201,7 +201,7 @@ class Worker:
                 self._earlier.append((name, part, copy))
 
 
-def _containers(arguments: dict[str, Any]) -> dict[str, Any]:
+def _containers(own: dict[str, Any], order: Order) -> dict[str, Any]:
     """What each list and dict holds now. Arrays and functions in them count by their identity."""
     kinds = (list, dict, set)
-    return {name: values.pack(one, id) for name, one in arguments.items() if isinstance(one, kinds)}
+    return {name: values.pack(own[name], id) for name in order.packed if type(own[name]) in kinds}

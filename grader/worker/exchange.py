@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from grader.core import limits, values, wire
-from grader.core.protocol import ARGUMENTS, Order, Place, Swap
+from grader.core.protocol import ARGUMENTS, PROGRESS, Order, Place, Swap
 from grader.worker.backends import NumpyBackend
 from grader.worker.channel import Channel
 
 WIDEST_INTEGER = 128  # bits
+ITEM_BYTES = 64
 
 
 class Exchange:
@@ -22,14 +23,17 @@ class Exchange:
         os.close(ARGUMENTS)
         self._views: dict[int, np.ndarray] = {}
         self.objects: dict[int, Any] = {}
+        self.result_bytes = 0  # roughly what the results take on the wire
+
+    def show_progress(self, index: int) -> None:
+        self._shared[PROGRESS] = index
 
     def arguments(self, order: Order) -> dict[str, Any]:
-        own = dict(order.given)
-        for name, tree in order.given.items():
-            if place := order.placed.get(name):
-                own[name] = self._backend.to_learner(self.view(place))
-            elif type(tree) not in values.ATOMS:
-                own[name] = values.unpack(tree, self._argument)
+        own = order.given.copy()
+        for name, place in order.placed.items():
+            own[name] = self._backend.to_learner(self.view(place))
+        for name, tree in order.packed.items():
+            own[name] = values.unpack(tree, self._argument)
         return own
 
     def _argument(self, leaf: Any) -> Any:
@@ -86,9 +90,13 @@ class Exchange:
             room -= array.nbytes
             return array.copy()
 
-        if _weight(value, limits.RESULT_ITEMS, values.DEEPEST // 2) > limits.RESULT_ITEMS:
+        if (
+            items := _weight(value, limits.RESULT_ITEMS, values.DEEPEST // 2)
+        ) > limits.RESULT_ITEMS:
             return {"type": f"very large {type(value).__name__}"}
-        return values.pack(value, leaf)
+        tree = values.pack(value, leaf)
+        self.result_bytes += limits.RESULT_BYTES - room + ITEM_BYTES * items
+        return tree
 
 
 def _weight(value: Any, most: int, depth: int) -> int:
