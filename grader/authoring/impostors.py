@@ -23,8 +23,8 @@ class Zeros(Learner):
         return Reply(tuple(outputs) if len(outputs) > 1 else outputs[0])
 
     def _array(self, call: Call, output: Output) -> np.ndarray:
-        shape = tuple(1 if size is None else size for size in call.shapes[output.name])
-        return np.asarray(self.numbers(call, shape)).astype(call.dtype_of(output))
+        shape = tuple(1 if size is None else size for size in call.layout.shapes[output.name])
+        return np.asarray(self.numbers(call, shape)).astype(call.layout.dtypes[output.name])
 
     def numbers(self, call: Call, shape: tuple[int, ...]) -> Any:
         return np.zeros(shape)

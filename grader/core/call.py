@@ -1,6 +1,5 @@
 """One call of a learner's function or method."""
 
-import re
 import reprlib
 from functools import cached_property
 from types import SimpleNamespace
@@ -11,12 +10,11 @@ import numpy as np
 from grader.core import values
 from grader.core.errors import BadDeclaration
 from grader.core.exercise import Exercise
+from grader.core.layout import Layout, layout_of
 from grader.core.protocol import CONSTRUCTOR
-from grader.core.signature import ANY_INTEGER, ANY_LEADING, Output
 from grader.core.values import Handle
 
 Measure = Literal["", "steps", "time", "memory", "speed"]
-Shape = tuple[int | None, ...]  # None for a length that depends on the data
 Origin = tuple[str, int]  # the id of a check, and how many calls it had made before this one
 
 
@@ -47,70 +45,8 @@ class Call:
         self.objects = {arg for arg in (target, *self.named.values()) if isinstance(arg, Handle)}
 
     @cached_property
-    def sizes(self) -> dict[str, tuple[int, ...]]:
-        """What each axis name stands for in this call; "..." may stand for several sizes."""
-        sizes: dict[str, tuple[int, ...]] = {
-            name: (arg,) for name, arg in self.named.items() if type(arg) is int
-        }
-        for name, array in self.arrays.items():
-            if (axes := self.signature.takes[name]) is None:
-                continue
-            shape = array.shape
-            if axes[:1] == (ANY_LEADING,) and (leading := len(shape) - len(axes) + 1) >= 0:
-                sizes[ANY_LEADING], axes, shape = shape[:leading], axes[1:], shape[leading:]
-            if len(axes) != len(shape):
-                raise BadDeclaration(
-                    f"{self.signature.name} declares {name}[{' '.join(axes)}], "
-                    f"but a check passes the shape {array.shape}"
-                )
-            sizes.update((axis, (size,)) for axis, size in zip(axes, shape, strict=True))
-        return sizes
-
-    @cached_property
-    def shapes(self) -> dict[str, Shape]:
-        """The declared shape of each output that is an array."""
-        return {
-            output.name: tuple(size for axis in output.axes for size in self._sizes_of(axis))
-            for output in self.signature.gives
-            if output.axes is not None
-        }
-
-    def _sizes_of(self, axis: str) -> Shape:
-        if axis in self.sizes:
-            return self.sizes[axis]
-        product = 1
-        for operator, name in re.findall(r"([*/]?)(\w+)", axis):
-            if not name.isdigit() and name not in self.sizes:
-                return (None,)
-            factor = int(name) if name.isdigit() else self.sizes[name][0]
-            product = product // factor if operator == "/" else product * factor
-        return (product,)
-
-    def has_shape(self, output: Output, shape: tuple[int, ...]) -> bool:
-        if None not in (declared := self.shapes[output.name]):
-            return shape == declared
-        pairs = zip(declared, shape, strict=False)
-        return len(declared) == len(shape) and all(want in (None, size) for want, size in pairs)
-
-    def axes_of(self, output: Output) -> tuple[str, ...]:
-        axes = output.axes or ()
-        if axes[:1] != (ANY_LEADING,):
-            return axes
-        return (*(f"axis {i}" for i in range(len(self.sizes[ANY_LEADING]))), *axes[1:])
-
-    def dtype_of(self, output: Output) -> np.dtype:
-        if output.type:
-            return np.dtype(np.int64 if output.type == ANY_INTEGER else output.type)
-        return self.float_type
-
-    @cached_property
-    def float_type(self) -> np.dtype:
-        """That of the `dtype` argument, or else the widest passed, and at least float32."""
-        asked: type | None = self.named.get("dtype")
-        if asked:
-            return np.dtype(asked)
-        floats = [array.dtype for array in self.arrays.values() if array.dtype.kind == "f"]
-        return np.result_type(np.float32, *floats)
+    def layout(self) -> Layout:
+        return layout_of(self.exercise, self.method, self.named)
 
     @cached_property
     def story(self) -> tuple["Call", ...]:

@@ -218,7 +218,7 @@ def _is_rounded_float32(one: Observation) -> bool:
         return False
     return any(
         output.axes is not None
-        and one.call.dtype_of(output) == np.float32
+        and one.call.layout.dtypes[output.name] == np.float32
         and isinstance(expected, np.ndarray)
         and not _fits_half_precision(expected)
         for output, expected in zip(one.call.signature.gives, one.answer.outputs, strict=False)

@@ -126,13 +126,13 @@ def _needs_one_row(
     """Makes the call again for each slice of the results' first axis, and names that axis."""
     call = shown.call
     first_axes = {(output.axes or ("",))[0] for output in call.signature.gives}
-    if len(first_axes) != 1 or (axis := first_axes.pop()) not in call.sizes:
+    if len(first_axes) != 1 or (axis := first_axes.pop()) not in call.layout.sizes:
         return None
     sliced = [name for name in call.arrays if (call.signature.takes[name] or ())[:1] == (axis,)]
-    rows = [math.prod(one.call.sizes.get(axis, ())) for one in failing]
-    if not sliced or min(rows) < 2 or math.prod(call.sizes[axis]) > MOST_ROWS:
+    rows = [math.prod(one.call.layout.sizes.get(axis, ())) for one in failing]
+    if not sliced or min(rows) < 2 or math.prod(call.layout.sizes[axis]) > MOST_ROWS:
         return None
-    for row in np.ndindex(call.sizes[axis]):
+    for row in np.ndindex(call.layout.sizes[axis]):
         at: tuple[Any, ...] = (*row, ...) if axis == ANY_LEADING else (slice(row[0], row[0] + 1),)
         given = {name: call.arrays[name][at] for name in sliced}
         if not inquiry.is_right(shown, given, [output[at] for output in shown.answer.outputs]):

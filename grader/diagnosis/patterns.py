@@ -106,7 +106,7 @@ def _number(amount: float) -> str:
 def _traits(call: Call) -> Traits:
     amounts = {name: arg for name, arg in call.named.items() if isinstance(arg, int | float)}
     lengths = {}
-    for axis, size in call.sizes.items():
+    for axis, size in call.layout.sizes.items():
         if axis == ANY_LEADING:
             amounts[LEADING_AXES] = len(size)
             amounts["the number of rows"] = int(np.prod(size))

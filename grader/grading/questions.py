@@ -39,4 +39,4 @@ class Questions:
         with suppress(Exception):  # a broken check fails again when its turn comes
             for check in checks:
                 for question in self.of(check) or ():
-                    yield oracle.recall(question.call), question.call.shapes
+                    yield oracle.recall(question.call), question.call.layout

@@ -39,7 +39,7 @@ def pairs(call: Call, outputs: list[Any], answer: Answer, atol: float) -> list[M
     """The numbers of two results that agree in form. Integers are compared exactly."""
     found = []
     for output, got, expected in zip(call.signature.gives, outputs, answer.outputs, strict=True):
-        axes = call.axes_of(output)
+        axes = call.layout.axes.get(output.name, ())
         for one, other in zip(_numbers_in(got), _numbers_in(expected), strict=True):
             bound = atol if one.dtype.kind == "f" else 0
             found.append(Mismatch(output.name, axes, one, other, bound))
@@ -56,7 +56,7 @@ def _numbers_in(value: Any) -> list[np.ndarray]:
 
 def gaps(got: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """|got - expected|. Equal infinities are 0 apart, and NaN is infinitely far from all."""
-    gap = np.asarray(np.abs(np.subtract(got, expected, dtype=np.float64)))
+    gap = np.asarray(np.abs(np.asarray(got, np.float64) - expected))
     if math.isnan(largest(gap)):
         return np.where(np.isnan(gap), np.where(got == expected, 0, np.inf), gap)
     return gap
@@ -75,7 +75,7 @@ def peak(values: np.ndarray) -> float:
 
 
 def widest_gap(got: np.ndarray, expected: np.ndarray) -> float:
-    found = largest(np.abs(np.subtract(got, expected, dtype=np.float64)))
+    found = largest(np.abs(np.asarray(got, np.float64) - expected))
     return largest(gaps(got, expected)) if math.isnan(found) else found
 
 

@@ -92,9 +92,20 @@ class Evidence:
 
 def is_idle(call: Call, outputs: list[np.ndarray]) -> bool:
     """Zeros, NaN and the identity have many of the properties of a right answer."""
-    return any(
-        (output.size > 1 and output.min() == output.max())
-        or (output.size > 0 and np.isnan(output).all())
-        or any(np.array_equal(output, argument) for argument in call.arrays.values())
-        for output in outputs
-    )
+    arguments = call.arrays.values()
+    return any(_is_blank(one) or any(_are_equal(one, a) for a in arguments) for one in outputs)
+
+
+def _is_blank(array: np.ndarray) -> bool:
+    if array.size == 0:
+        return False
+    if math.isnan(first := array.item(0)):
+        return bool(np.isnan(array).all())
+    return array.size > 1 and first == array.item(-1) and bool((array == first).all())
+
+
+def _are_equal(one: np.ndarray, other: np.ndarray) -> bool:
+    """One entry settles nearly all cases, ten times as fast as NumPy does."""
+    if one.shape != other.shape or (one.size and one.item(-1) != other.item(-1)):
+        return False
+    return np.array_equal(one, other)

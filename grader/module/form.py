@@ -10,6 +10,8 @@ from grader.core.result import Diagnosis, Problem
 from grader.core.signature import ANY_INTEGER, NOTHING, PLAIN_TYPES, Output
 from grader.core.values import Unsent
 
+THE_RESULT_OF = "the result of "
+
 HALF_PRECISION = Diagnosis(
     "half-precision",
     "Your numbers have been through float16 or bfloat16, which keep only 2 or 3 digits. Casting "
@@ -30,39 +32,43 @@ class Malformed(Exception):
 
 def outputs_of(call: Call, result: Any) -> list[Any]:
     """One value for each declared output. Raises Malformed."""
-    name, gives = call.signature.name, call.signature.gives
+    gives = call.signature.gives
     if len(gives) == 1:
-        return [_checked(call, gives[0], result, f"the result of {name}")]
-    if not isinstance(result, tuple | list) or len(result) != len(gives):
-        wanted = ", ".join(output.name for output in gives)
+        return [_checked(call, gives[0], result)]
+    if not isinstance(result, (tuple, list)) or len(result) != len(gives):
+        name, wanted = call.signature.name, ", ".join(output.name for output in gives)
         raise _wrong_type(f"{name} returned {_kind(result)}; it must return ({wanted}).")
-    pairs = zip(gives, result, strict=True)
-    return [_checked(call, output, value, f"{output.name} of {name}") for output, value in pairs]
+    return [_checked(call, output, value) for output, value in zip(gives, result, strict=True)]
 
 
-def _checked(call: Call, output: Output, value: Any, subject: str) -> Any:
+def _checked(call: Call, output: Output, value: Any) -> Any:
     if value is None and output.optional:
         return None
     if output.axes is None:
-        return _checked_plain(output, values.plain(value), subject)
+        return _checked_plain(output, values.plain(value), _subject(call, output))
     if type(value) is int:
         value = np.asarray(value)
-    is_array = isinstance(value, np.ndarray)
-    if is_array and call.has_shape(output, value.shape) and _dtype_fits(call, output, value.dtype):
+    has_shape = isinstance(value, np.ndarray) and call.layout.has_shape(output, value.shape)
+    if has_shape and _dtype_fits(call, output, value.dtype):
         return value
-    raise _malformed_array(call, output, value, subject)
+    raise _malformed_array(call, output, value, _subject(call, output))
+
+
+def _subject(call: Call, output: Output) -> str:
+    name, _, gives = call.signature
+    return f"{THE_RESULT_OF}{name}" if len(gives) == 1 else f"{output.name} of {name}"
 
 
 def _malformed_array(call: Call, output: Output, value: Any, subject: str) -> Malformed:
     is_array = isinstance(value, np.ndarray) or (isinstance(value, Unsent) and not value.type)
     if not is_array or str(value.dtype) == "object":
         return _wrong_type(f"Expected an array of numbers as {subject}, not {_kind(value)}.")
-    if not call.has_shape(output, value.shape):
-        declared = str(call.shapes[output.name]).replace("None", "any")
+    if not call.layout.has_shape(output, value.shape):
+        declared = str(call.layout.shapes[output.name]).replace("None", "any")
         return Malformed(f"{subject} has shape {value.shape}, expected {declared}")
-    if isinstance(value, Unsent) and value.dtype == call.dtype_of(output).name:
+    if isinstance(value, Unsent) and value.dtype == call.layout.dtypes[output.name].name:
         return Malformed(f"{subject} has shape {value.shape}, which is far too large")
-    wanted = "integers" if output.type == ANY_INTEGER else call.dtype_of(output)
+    wanted = "integers" if output.type == ANY_INTEGER else call.layout.dtypes[output.name]
     message = f"{subject} has dtype {value.dtype}, expected {wanted}"
     return Malformed(message, _dtype_cause(call, output, str(value.dtype)))
 
@@ -98,17 +104,17 @@ def _wrong_type(message: str) -> Malformed:
 def _dtype_fits(call: Call, output: Output, dtype: np.dtype) -> bool:
     if output.type == ANY_INTEGER:
         return dtype.kind in "iu"
-    return dtype == call.dtype_of(output) or is_excused(call, output, dtype)
+    return dtype == call.layout.dtypes[output.name] or is_excused(call, output, dtype)
 
 
 def is_excused(call: Call, output: Output, dtype: np.dtype) -> bool:
     """Whether it is float64 in the place of float32, where the exercise allows that."""
-    promoted = dtype == np.float64 and call.dtype_of(output) == np.float32
+    promoted = dtype.type is np.float64 and call.layout.dtypes[output.name].type is np.float32
     return promoted and bool(call.exercise.float64_note)
 
 
 def _dtype_cause(call: Call, output: Output, dtype: str) -> Diagnosis | None:
-    wanted = call.dtype_of(output)
+    wanted = call.layout.dtypes[output.name]
     if "float16" in dtype and wanted in (np.float32, np.float64):
         return HALF_PRECISION
     if "dtype" in call.signature.takes:

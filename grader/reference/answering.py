@@ -101,8 +101,8 @@ def _as_outputs(call: Call, result: Any) -> list[Any]:
 def _as_output(call: Call, output: Output, value: Any) -> Any:
     if output.axes is None or (value is None and output.optional):
         return values.plain(value)
-    array, dtype = np.asarray(value), call.dtype_of(output)
-    if not call.has_shape(output, array.shape):
+    array, dtype = np.asarray(value), call.layout.dtypes[output.name]
+    if not call.layout.has_shape(output, array.shape):
         raise BadDeclaration(
             f"the oracle gives {output.name} the shape {array.shape} for {call}, "
             f"which is not the declared [{' '.join(output.axes)}]"

@@ -37,7 +37,7 @@ def as_declared(call: Call, result: Any) -> Any:
     outputs = [
         values.plain(value)
         if output.axes is None or value is None
-        else np.asarray(value).astype(call.dtype_of(output))
+        else np.asarray(value).astype(call.layout.dtypes[output.name])
         for output, value in zip(gives, result if several else [result], strict=False)
     ]
     return tuple(outputs) if several else outputs[0]

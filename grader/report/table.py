@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from grader.core.result import CheckResult, Distance, Finding, Report, Standing
 from grader.core.text import counted
+from grader.module.form import THE_RESULT_OF
 from grader.report import advice, words
 
 WIDTH = words.WIDTH
@@ -83,9 +84,7 @@ def _measure(distance: Distance, label: str) -> str:
 def row_lines(check: CheckResult, report: Report, colour: bool) -> Iterator[str]:
     numbers, problem = measures(check), check.problem
     if problem and not problem.mismatches and not check.movement and not check.memory:
-        reason = (
-            problem.cause.id if problem.cause else problem.message.removeprefix("the result of ")
-        )
+        reason = problem.cause.id if problem.cause else problem.message.removeprefix(THE_RESULT_OF)
         numbers = [textwrap.shorten(reason, WIDTH - TITLE_WIDTH - 8, placeholder="...")]
     first, *rest = numbers or [""]
     yield f"{_tag(check.status, colour)}{check.title:<{TITLE_WIDTH}} {first}".rstrip()
