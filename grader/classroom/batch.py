@@ -1,9 +1,7 @@
 """Brings a results folder up to date with a class's submissions."""
 
-import itertools
 import json
 from collections.abc import Iterator
-from contextlib import closing
 
 from tqdm import tqdm
 
@@ -37,22 +35,17 @@ class Batch:
         self.copies = CopyFinder(assignment)
         self.graded = self.unchanged = 0
 
-    def run(self, judges: int) -> None:
+    def run(self, judges: Judges) -> None:
         with tqdm(total=len(self._students), unit=" students", disable=None) as progress:
-            jobs = self._jobs(progress)
-            if not (first := next(jobs, None)):
-                return
-            pool = Judges(self._assignment.number, self._assignment.track, self._results)
-            with closing(pool.grade(itertools.chain([first], jobs), judges)) as ended:
-                for job, error in ended:
-                    if isinstance(error, NoMark):
-                        self._not_graded(job.slug, job.student, error.verdict, error.reason)
-                    elif error:
-                        reason = f"a fault of the grader, so run it again: {one_line(repr(error))}"
-                        self._not_graded(job.slug, job.student, "fault", reason)
-                    else:
-                        self.graded += 1
-                    progress.update()
+            for job, error in judges.grade(self._jobs(progress)):
+                if isinstance(error, NoMark):
+                    self._not_graded(job.slug, job.student, error.verdict, error.reason)
+                elif error:
+                    reason = f"a fault of the grader, so run it again: {one_line(repr(error))}"
+                    self._not_graded(job.slug, job.student, "fault", reason)
+                else:
+                    self.graded += 1
+                progress.update()
 
     def _jobs(self, progress: tqdm) -> Iterator[Job]:
         """Settles those who need no grading on the way."""

@@ -5,14 +5,16 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from multiprocessing.connection import Connection, wait
+from typing import Any, NamedTuple
 
 from grader.classroom.choice import Choice, NoMark
 from grader.classroom.results import Record, Results
+from grader.core.errors import GraderFault
 from grader.core.result import Report
 from grader.core.submission import Submission
 from grader.grading import course
@@ -31,69 +33,105 @@ class Job:
     choice: Choice
 
 
-Ended = tuple[Job, BaseException | None]
+class Panel(NamedTuple):
+    """What all the judges of a batch are told."""
 
-
-@dataclass(frozen=True)
-class Judges:
     module: str
     track: str
     results: Results
 
-    def grade(self, jobs: Iterable[Job], count: int) -> Generator[Ended, None, None]:
+
+Ended = tuple[Job, Exception | None]
+
+
+class Judges:
+    """They start at once, so that they are ready by the time that torch has given its answers."""
+
+    def __init__(self, panel: Panel, count: int) -> None:
+        self._judges = [_Judge(panel) for _ in range(count)]
+
+    def grade(self, jobs: Iterable[Job]) -> Iterator[Ended]:
         """Yields each job as it ends, with the NoMark or the fault that ended it, if any."""
-        judges = [_Judge(self) for _ in range(count)]
-        idle = list(judges)
-        running: dict[Future[None], tuple[_Judge, Job, int]] = {}
+        idle = list(self._judges)
+        running: dict[Any, tuple[_Judge, Job, int]] = {}
 
         def start(judge: _Judge, job: Job, attempt: int) -> None:
-            running[judge.take(job)] = judge, job, attempt
+            judge.take(job)
+            running[judge.line] = judge, job, attempt
 
         def until_fewer_than(limit: int) -> Iterator[Ended]:
             while len(running) >= limit:
-                for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    (judge, job, attempt), error = running.pop(future), future.exception()
+                for line in wait(list(running)):
+                    judge, job, attempt = running.pop(line)
+                    error = judge.outcome()
                     if error and not isinstance(error, NoMark) and attempt < ATTEMPTS:
                         start(judge, job, attempt + 1)
                     else:
                         idle.append(judge)
                         yield job, error
 
-        try:
-            for job in jobs:  # one at a time, so memory stays flat for any class
-                yield from until_fewer_than(count)
-                start(idle.pop(), job, attempt=1)
-            yield from until_fewer_than(1)
-        finally:
-            for child in multiprocessing.active_children():
-                child.kill()
-            for judge in judges:
-                judge.close()
+        for job in jobs:  # one at a time, so memory stays flat for any class
+            yield from until_fewer_than(len(self._judges))
+            start(idle.pop(), job, attempt=1)
+        yield from until_fewer_than(1)
+
+    def close(self) -> None:
+        for judge in self._judges:
+            judge.stop()
 
 
 class _Judge:
-    """A pool of one process, since a pool that loses a process fails all the jobs that it has."""
+    """Not a pool, which fails all its jobs when it loses a process, and whose threads would keep
+    the oracle from forking."""
 
-    def __init__(self, panel: Judges) -> None:
+    def __init__(self, panel: Panel) -> None:
         self._panel = panel
-        self._pool: ProcessPoolExecutor | None = None
+        self._start()
 
-    def take(self, job: Job) -> Future[None]:
-        if self._pool:
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")  # torch and Metal do not survive a fork
+        self.line, theirs = context.Pipe()
+        self._process = context.Process(target=_work, args=(self._panel, theirs), daemon=True)
+        with theirs:
+            self._process.start()
+
+    def take(self, job: Job) -> None:
+        if self.line.closed:
+            self._start()
+        with suppress(ConnectionError):  # `outcome` reports it
+            self.line.send(job)
+
+    def outcome(self) -> Exception | None:
+        try:
+            error: Exception | None = self.line.recv()
+        except (EOFError, OSError):
+            self.stop()
+            return GraderFault("the process that graded this file was killed")
+        return error
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.line.close()
+
+
+def _work(panel: Panel, line: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(Exception):  # the first job meets it again, and reports it
+        _equipment(panel)
+    gc.freeze()  # or every search for garbage would go through all the imports
+    with suppress(EOFError, ConnectionError):
+        while job := line.recv():
             try:
-                return self._pool.submit(_grade, self._panel, job)
-            except BrokenProcessPool:  # its process was killed
-                self.close()
-        # Not a fork: this process has loaded torch, and perhaps Metal.
-        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _follow_parent)
-        return self._pool.submit(_grade, self._panel, job)
-
-    def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
+                _grade(panel, job)
+            except Exception as error:
+                line.send(error)
+            else:
+                line.send(None)
 
 
-def _grade(panel: Judges, job: Job) -> None:
+def _grade(panel: Panel, job: Job) -> None:
     report = _mark(panel, job.choice)
     job.choice.confirm(report)
     record = as_json.record(report) | {"student": job.student, "fingerprint": job.fingerprint}
@@ -101,8 +139,8 @@ def _grade(panel: Judges, job: Job) -> None:
     panel.results.write(job.slug, record, text, page.render(report, job.student["name"]))
 
 
-def _mark(panel: Judges, choice: Choice) -> Report:
-    exam, launcher = _equipment(panel.module, panel.track, panel.results.seed)
+def _mark(panel: Panel, choice: Choice) -> Report:
+    exam, launcher = _equipment(panel)
     submission = Submission.handed_in(exam.assignment.file, choice.name, choice.source)
     try:
         return exam.mark(submission, launcher)
@@ -113,17 +151,12 @@ def _mark(panel: Judges, choice: Choice) -> Report:
 
 
 @cache
-def _equipment(module: str, track: str, seed: int) -> tuple[Exam, Launcher]:
-    launcher = Launcher(track)  # its server ends when this process does
-    return Exam(course.load(module, track), seed), launcher
+def _equipment(panel: Panel) -> tuple[Exam, Launcher]:
+    launcher = Launcher(panel.track)  # its server ends when this process does
+    return Exam(course.load(panel.module, panel.track), panel.results.seed), launcher
 
 
-def _follow_parent() -> None:
-    def exit_with_it() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    gc.freeze()  # or every search for garbage would go through all the imports
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    threading.Thread(target=exit_with_it, daemon=True).start()
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

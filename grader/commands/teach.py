@@ -1,12 +1,14 @@
 """Grading a class, and its final marks."""
 
 from argparse import Namespace
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from grader.classroom import download, moodle
 from grader.classroom.batch import Batch
 from grader.classroom.choice import Chooser
+from grader.classroom.judges import Judges, Panel
 from grader.classroom.overviews import write_overviews
 from grader.classroom.results import Results
 from grader.classroom.roster import read_roster
@@ -41,14 +43,16 @@ def batch(args: Namespace) -> int:
             _require_confinement(args, assignment)
         with sole_writer(args.out):
             settings = _settings(args, assignment)
-            require_sound(assignment, args.launcher, settings.seed)
-            settings.claim(args.out)
             results, slugs = Results(args.out, settings.seed), [one.slug for one in students]
-            if worksheet:
-                moodle.keep_worksheet(worksheet, results)
-            gone = results.set_aside_all_but(slugs)
-            work = Batch(assignment, students, results, worksheet)
-            work.run(args.jobs or limits.cores())
+            panel = Panel(assignment.number, assignment.track, results)
+            with closing(Judges(panel, min(args.jobs or limits.cores(), len(students)))) as judges:
+                require_sound(assignment, args.launcher, settings.seed)
+                settings.claim(args.out)
+                if worksheet:
+                    moodle.keep_worksheet(worksheet, results)
+                gone = results.set_aside_all_but(slugs)
+                work = Batch(assignment, students, results, worksheet)
+                work.run(judges)
             copies = work.copies.found()
             remarks = write_overviews(assignment, slugs, copies, results, settings, worksheet)
 
