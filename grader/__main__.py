@@ -5,6 +5,7 @@ import os
 import sys
 
 from grader.core.exits import WRONG_USAGE
+from grader.core.garbage import never_collected
 
 NOT_ON_WINDOWS = "grader: the course does not run on Windows itself. Use WSL: see docs/setup.md."
 
@@ -17,7 +18,8 @@ def main() -> int:
     # runs last, so the libraries have cleaned up by then.
     code = None
     atexit.register(lambda: code is None or os._exit(code))
-    from grader import cli  # only now, since it needs modules that Windows lacks
+    with never_collected():
+        from grader import cli  # only now, since it needs modules that Windows lacks
 
     code = cli.main()
     return code

@@ -1,6 +1,5 @@
 """Arguments and exit codes. A command's code is imported only when that command runs."""
 
-import gc
 import importlib
 import os
 import signal
@@ -15,7 +14,7 @@ from grader import __version__
 from grader.core import limits, paths
 from grader.core.errors import GraderFault, UsageError
 from grader.core.exits import FAULT, run_command
-from grader.core.files import has_room
+from grader.core.garbage import never_collected
 from grader.core.options import Parser
 from grader.core.protocol import TRACKS
 from grader.sandbox.launcher import ONE_THREAD, Launcher
@@ -174,19 +173,17 @@ def _import_handler(name: str) -> Any:
     module, _, function = name.partition(":")
     # Ctrl-C has to wait, since NumPy's compiled modules swallow it while they load.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    gc.disable()  # what imports create is no garbage, and searching it takes a tenth of a warm run
     try:
-        return getattr(importlib.import_module(f"grader.commands.{module}"), function)
+        with never_collected():
+            return getattr(importlib.import_module(f"grader.commands.{module}"), function)
     finally:
-        gc.freeze()
-        gc.enable()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     # Many containers turn this off, and compiling our code anew would take a third of a warm run.
     # But on a full disk Python leaves half a .pyc, and then fails on it in every later run.
-    sys.dont_write_bytecode = not has_room(paths.PACKAGE, 16 * limits.MIB)
+    sys.dont_write_bytecode = not limits.has_room(paths.PACKAGE, 16 * limits.MIB)
     try:
         return run_command("grader", lambda: _run(argv))
     except Exception as error:

@@ -1,7 +1,6 @@
 """The learner's commands."""
 
 import importlib
-import shutil
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +31,8 @@ def grade(args: Namespace) -> int:
 
 
 def watch(args: Namespace) -> int:
+    import shutil
+
     from grader.commands.watching import saves
     from grader.report import screen
 

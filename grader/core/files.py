@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import re
-import resource
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,12 +12,6 @@ from grader.core.errors import UsageError
 
 DRAFT = re.compile(r"(\.\d+)+\.draft")  # the name of a file until it is whole
 NEVER_OURS = {".git", ".venv", ".cache", "__pycache__"}
-
-
-def has_room(folder: Path, size: int) -> bool:
-    disk, (largest_file, _) = os.statvfs(folder), resource.getrlimit(resource.RLIMIT_FSIZE)
-    is_allowed = largest_file == resource.RLIM_INFINITY or largest_file >= size
-    return is_allowed and disk.f_bavail * disk.f_frsize >= size
 
 
 def read_quickly(path: str) -> bytes:

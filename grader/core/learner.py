@@ -19,7 +19,7 @@ class Reply(NamedTuple):
     printed: str = ""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Expression:
     """A piece of the learner's code, and each value that it had during one call."""
 

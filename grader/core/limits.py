@@ -1,6 +1,8 @@
 """What a submission may use. docs/grading.md states these to learners."""
 
 import os
+import resource
+from pathlib import Path
 
 MIB = 2**20
 
@@ -36,3 +38,9 @@ def cores() -> int:
 def kernel_threads() -> int:
     """How many threads a compiled kernel gets. At least two, or a race would never show."""
     return min(max(2, cores()), MOST_KERNEL_THREADS)
+
+
+def has_room(folder: Path, size: int) -> bool:
+    disk, (largest_file, _) = os.statvfs(folder), resource.getrlimit(resource.RLIMIT_FSIZE)
+    is_allowed = largest_file == resource.RLIM_INFINITY or largest_file >= size
+    return is_allowed and disk.f_bavail * disk.f_frsize >= size

@@ -6,6 +6,7 @@ The Makefile passes `--from-make`, its target and all of its command line, such 
 import argparse
 import sys
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 from grader.core.errors import UsageError
@@ -19,6 +20,8 @@ class Parser(argparse.ArgumentParser):
         self._variables: dict[str, argparse.Action] = {}
         self._target = ""  # if make is the caller
         self._has_commands = False
+        # Asking for the terminal's width would import shutil, and with it three compressors.
+        kwargs["formatter_class"] = partial(argparse.HelpFormatter, width=80)
         super().__init__(*args, **kwargs)
 
     def add_argument(self, *args: Any, variable: str | None = None, **how: Any) -> argparse.Action:

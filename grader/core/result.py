@@ -1,6 +1,7 @@
 """The record of one grading. Every format, from the table to the gradebook, renders it.
 
 Plain records are named tuples throughout, since a dataclass takes four times as long to define.
+For the same reason, the dataclasses of a warm grading generate only the methods that are used.
 """
 
 from collections.abc import Mapping, Sequence

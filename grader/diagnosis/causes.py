@@ -39,7 +39,7 @@ class Merit(NamedTuple):
     same_nans: int
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Candidate:
     """One form of a known mistake, and how each call bears on it."""
 
@@ -143,13 +143,13 @@ def _weigh(observations: Sequence[Observation]) -> list[Candidate]:
     candidates: dict[int, Candidate] = {}
     for one in observations:
         changing = []
-        for index, cause, advice, rough in one.answer.details.variants:
+        for index, cause, advice, rough in one.answer.effects.variants:
             if index not in candidates:
                 candidates[index] = Candidate(Diagnosis(cause, advice), rough)
             changing.append(candidates[index])
         _weigh_values(one, changing)
     for one in observations:
-        for candidate in (candidates[i] for i in candidates.keys() & one.answer.details.breaking):
+        for candidate in (candidates[i] for i in candidates.keys() & one.answer.effects.breaking):
             candidate.active.add(one)
             if not one.problem:
                 candidate.dodged.add(one)
@@ -162,7 +162,7 @@ def _weigh_values(one: Observation, candidates: list[Candidate]) -> None:
     if not candidates or (one.problem and not one.likeness):
         return
     atol, passes = one.atol, not one.problem
-    for candidate, (effect, has_nan) in zip(candidates, one.answer.details.effects, strict=True):
+    for candidate, (effect, has_nan) in zip(candidates, one.answer.effects.shifts, strict=True):
         if has_nan or effect > atol:
             candidate.active.add(one)
             if passes and (has_nan or effect > PLAIN_EFFECT * atol):
@@ -172,7 +172,7 @@ def _weigh_values(one: Observation, candidates: list[Candidate]) -> None:
 
 
 def _weigh_failure(one: Observation, theirs: Likeness, candidates: list[Candidate]) -> None:
-    details, atol = one.answer.details, one.atol
+    details, shifts, atol = one.answer.details, one.answer.effects.shifts, one.atol
     predicted, right = details.predictions, one.answer.likeness
     got, truth = (padded(side.numbers, predicted.shape[1]) for side in (theirs, right))
     to_learner = compare.gaps(predicted, got)
@@ -183,7 +183,7 @@ def _weigh_failure(one: Observation, theirs: Likeness, candidates: list[Candidat
     is_finite = np.isfinite(got)
     error = compare.widest_gap(got, truth)
     for i, candidate in enumerate(candidates):
-        (effect, has_nan), rounding = details.effects[i], atol + FLOAT32_SLACK * details.peaks[i]
+        (effect, has_nan), rounding = shifts[i], atol + FLOAT32_SLACK * details.peaks[i]
         if details.forms[i] != theirs.form:
             misses[i] = to_learner[i] = np.inf
         candidate.same_nans += same_nans[i]

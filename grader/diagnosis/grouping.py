@@ -12,7 +12,7 @@ from grader.module.evidence import Observation
 ONLY_SOMETIMES = " Your code does this on some calls only, so look at its special cases."
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Group:
     problem: Problem
     diagnosis: Diagnosis | None

@@ -13,7 +13,7 @@ from grader.module.evidence import Evidence, Observation
 from grader.reference.answer import Answer
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Row:
     check: Check
     evidence: Evidence

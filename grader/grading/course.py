@@ -16,7 +16,7 @@ from grader.module.declaration import Check, Module, Track
 FULL_MARKS = 100
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False, repr=False)
 class Assignment:
     """One module on one track."""
 

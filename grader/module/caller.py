@@ -41,7 +41,7 @@ class Question(NamedTuple):
     mib: float | None = None  # the memory that it may hold, if that is measured
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Session:
     """What the checks of one grading share."""
 

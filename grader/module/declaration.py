@@ -25,7 +25,7 @@ def _id_of(run: CheckFunction) -> str:
     return run.__name__.replace("_", "-")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Task:
     id: str
     title: str
@@ -50,7 +50,7 @@ class Task:
         return declare
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class TaskList:
     tasks: list[Task] = field(default_factory=list, kw_only=True)
 
@@ -59,7 +59,7 @@ class TaskList:
         return self.tasks[-1]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Module(TaskList):
     title: str
     files: Mapping[str, str]  # the learner's file, by track
@@ -87,7 +87,7 @@ class Module(TaskList):
         return [*self.files.values(), *filter(None, [self.own_tests])]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Track(TaskList):
     """All that track_<name>.py changes in a module. Its own tasks add rows."""
 

@@ -15,7 +15,7 @@ from grader.reference.answer import Answer, Likeness, likeness, likeness_of_exce
 ENOUGH_IDS = 8  # fewer can all be right by chance
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Observation:
     """One call that was held against the oracle: the evidence for a diagnosis."""
 
@@ -51,7 +51,7 @@ class Observation:
         return [one for one in self.answer.outputs if isinstance(one, np.ndarray)]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Evidence:
     functions: set[str] = field(default_factory=set)
     observations: list[Observation] = field(default_factory=list)

@@ -1,7 +1,7 @@
 """The rules about method: no loops, no side effects, and a bound on memory."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from grader.core.learner import Reply
 from grader.core.result import Diagnosis, MemoryUse, Problem
 from grader.core.text import listed
 
-Measuring = Callable[[tuple[int, ...], Measure], Reply]  # calls the learner on these leading axes
+Leading = tuple[int, ...]  # the lengths of the leading axes of a call
+Measuring = Callable[[Leading, Measure], Reply]
+Announcing = Callable[[Iterable[Leading]], None]  # that the steps of these are counted next
 
 # Lengths for a leading axis. Any loop over rows shows in the first series; a loop over blocks of
 # rows needs the second, on which a recursion would already have overflowed.
@@ -40,9 +42,11 @@ TOO_MUCH_MEMORY = Diagnosis(
 )
 
 
-def python_loop(name: str, measure: Measuring, *, timed: bool) -> Problem | None:
+def python_loop(
+    name: str, measure: Measuring, announce: Announcing, *, timed: bool
+) -> Problem | None:
     """The worker counts steps, which is exact. The judge takes the time, for itself."""
-    message = _growing_steps(measure) or (_slow_rows(measure) if timed else None)
+    message = _growing_steps(measure, announce) or (_slow_rows(measure) if timed else None)
     advice = (
         f"{name} runs Python code for each slice of a leading axis: a loop, a comprehension, "
         "recursion or apply_along_axis. One array operation covers them all."
@@ -56,29 +60,33 @@ def has_tiny_rows(arguments: Callable[..., tuple[Any, ...]]) -> bool:
     return sizes[1] - sizes[0] <= TINY_ROW
 
 
-def _growing_steps(measure: Measuring) -> str | None:
-    counts: dict[tuple[int, ...], int] = {}
+def _growing_steps(measure: Measuring, announce: Announcing) -> str | None:
+    counts: dict[Leading, int] = {}
 
-    def steps(rank: int, axis: int, length: int) -> int:
-        leading = tuple(length if i == axis else 2 for i in range(rank))
+    def steps(leading: Leading) -> int:
         if leading not in counts:
             counts[leading] = int(measure(leading, "steps").measured or 0)
         return counts[leading]
 
-    places = [(rank, axis) for rank in (1, 2, 3) for axis in range(rank)]
-    for short, long, longer in GROWTH:
-        for rank, axis in places:
+    for lengths in GROWTH:
+        ladders = [
+            (axis, [tuple(length if i == axis else 2 for i in range(rank)) for length in lengths])
+            for rank in (1, 2, 3)
+            for axis in range(rank)
+        ]
+        announce(dict.fromkeys(one for _, some in ladders for one in some[:2] if one not in counts))
+        for axis, (short, long, longer) in ladders:
             # Growing twice tells a loop from a branch that depends on the size.
-            if steps(rank, axis, short) < steps(rank, axis, long) < steps(rank, axis, longer):
+            if steps(short) < steps(long) < steps(longer):
                 return (
-                    f"{steps(rank, axis, short):,} Python steps become "
-                    f"{steps(rank, axis, longer):,} when axis {axis} grows from {short} to {longer}"
+                    f"{steps(short):,} Python steps become {steps(longer):,} "
+                    f"when axis {axis} grows from {short[axis]} to {longer[axis]}"
                 )
     return None
 
 
 def _slow_rows(measure: Measuring) -> str | None:
-    def is_slow(leading: tuple[int, ...]) -> bool:
+    def is_slow(leading: Leading) -> bool:
         reply = measure(leading, "time")
         if len(reply.printed) >= limits.PRINTED_BYTES:  # printing every row is no loop
             return False

@@ -1,7 +1,7 @@
 """The `t` that a check receives. docs/authoring.md lists what it can do."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -107,13 +107,22 @@ class Trial(Inputs):
 
     def has_no_loop(self, name: str, arguments: Callable[..., tuple[Any, ...]]) -> None:
         """`arguments(*leading)` gives the function's arguments for those leading axes."""
+        announced: dict[rules.Leading, Call] = {}
 
-        def measure(leading: tuple[int, ...], what: Measure) -> Reply:
-            self._caller.result(self._prepare(name, arguments(*leading), {}, what))
+        def prepare(leading: rules.Leading, what: Measure) -> Call:
+            return self._prepare(name, arguments(*leading), {}, what)
+
+        def announce(shapes: Iterable[rules.Leading]) -> None:
+            announced.update((leading, prepare(leading, "steps")) for leading in shapes)
+            self._caller.session.learner.expect([*announced.values()])
+
+        def measure(leading: rules.Leading, what: Measure) -> Reply:
+            call = announced.pop(leading) if leading in announced else prepare(leading, what)
+            self._caller.result(call)
             return self._caller.reply or Reply(None)
 
         timed = self._caller.session.times_loops and rules.has_tiny_rows(arguments)
-        if problem := rules.python_loop(name, measure, timed=timed):
+        if problem := rules.python_loop(name, measure, announce, timed=timed):
             self._caller.fail(problem)
 
     def had_no_side_effects(self, *names: str) -> None:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -34,33 +34,40 @@ class KnownStep(NamedTuple):
     optional: bool
 
 
-class Details(NamedTuple):
-    """What the known mistakes would make of a call, and the oracle's steps on it.
-
-    The first five fields have one entry for each variant of a mistake that changes the result.
-    """
+class Effects(NamedTuple):
+    """How the known mistakes would change the result of a call."""
 
     variants: Sequence[tuple[int, str, str, bool]] = ()  # index, id, advice, and if it is rough
-    effects: Sequence[tuple[float, bool]] = ()  # how far it moves the result, and if to NaN
+    shifts: Sequence[tuple[float, bool]] = ()  # how far each moves the result, and if to NaN
+    breaking: Sequence[int] = ()  # the indices of other variants, which give no well-formed result
+
+
+class Details(NamedTuple):
+    """What each of those variants gives, and the oracle's steps. This is far more to read, and
+    is needed for few of the calls that pass."""
+
     peaks: Sequence[float] = ()  # the largest finite magnitude that it gives
     forms: Sequence[int] = ()  # the `form` of its result's likeness
     predictions: np.ndarray = np.empty((0, 0))  # the `numbers` of that, padded with zeros
-    breaking: Sequence[int] = ()  # the indices of the variants that give no well-formed result
     steps: Sequence[KnownStep] = ()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Answer:
-    """The right result of a call."""
+    """The right result of a call. What only a diagnosis needs is looked up when it does."""
 
     outputs: list[Any]
     raised: str = ""  # the name of the exception that is the right result
-    look_up: Callable[[], Details] = Details  # by default there are none
+    look_up: Callable[[str], dict[str, Any]] = field(default=lambda part: {})
+
+    @cached_property
+    def effects(self) -> Effects:
+        return Effects(**self.look_up("effects"))
 
     @cached_property
     def details(self) -> Details:
-        """Only a diagnosis needs them, so they are kept apart."""
-        return self.look_up()
+        details = Details(**self.look_up("details"))
+        return details._replace(steps=[KnownStep(*step) for step in details.steps])
 
     @cached_property
     def likeness(self) -> Likeness:

@@ -13,6 +13,7 @@ from grader.reference.answer import (
     BROKEN,
     Answer,
     Details,
+    Effects,
     Likeness,
     likeness,
     likeness_of_exception,
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 LARGEST_WITH_STEPS = 20_000  # numbers in the arguments
 
 
-def details(reference: "Reference", call: Call, right: Answer) -> Details:
+def for_diagnosis(reference: "Reference", call: Call, right: Answer) -> tuple[Effects, Details]:
     truth = right.likeness
     changed: dict[Variant, Likeness] = {}
     breaking = []
@@ -38,13 +39,15 @@ def details(reference: "Reference", call: Call, right: Answer) -> Details:
     rows = [padded(one.numbers, width) for one in changed.values()]
     predictions = np.reshape(rows, (len(rows), width))
     stepwise = not call.method and not right.raised and call.exercise.name in reference.stepwise
-    return Details(
+    effects = Effects(
         variants=[(v.index, v.mistake.id, v.mistake.advice, v.mistake.rough) for v in changed],
-        effects=[_effect(one, truth) for one in changed.values()],
+        shifts=[_effect(one, truth) for one in changed.values()],
+        breaking=breaking,
+    )
+    return effects, Details(
         peaks=np.abs(predictions).max(axis=1, where=np.isfinite(predictions), initial=0).tolist(),
         forms=[one.form for one in changed.values()],
         predictions=predictions,
-        breaking=breaking,
         steps=reference.steps(call) if stepwise and call.size <= LARGEST_WITH_STEPS else [],
     )
 

@@ -18,9 +18,10 @@ from grader.core import values, wire
 from grader.core.call import Call
 from grader.core.errors import BadDeclaration, GraderFault
 from grader.core.files import read_quickly, write_atomically
+from grader.core.garbage import never_collected
 from grader.core.paths import PACKAGE
 from grader.core.values import Handle
-from grader.reference.answer import Answer, Details, KnownStep
+from grader.reference.answer import Answer
 
 if TYPE_CHECKING:
     from grader.reference.torch_side import Reference
@@ -50,6 +51,7 @@ class Oracle:
         self._module, self._folder = module, folder
         self._answers: dict[str, Answer] = {}
         self._keys: WeakKeyDictionary[Call, str] = WeakKeyDictionary()
+        self._worked_out: dict[str, wire.Message] = {}  # parts that were not on disk
         self.misses = 0
         self._salt = hashlib.sha256(f"{torch_version()}".encode())
         ours = (path for pattern in ENTRY_MAKERS for path in sorted(PACKAGE.glob(pattern)))
@@ -61,7 +63,8 @@ class Oracle:
         if torch_version() is None:
             raise OracleMissing("needs torch, which is not installed")
         try:
-            from grader.reference.torch_side import Reference
+            with never_collected():
+                from grader.reference.torch_side import Reference
         except (ImportError, OSError) as error:
             raise OracleMissing(f"torch does not load: {error}") from error
         return Reference(self._module)
@@ -77,32 +80,36 @@ class Oracle:
         return self._keep(call, entry) if (entry := self._read(key)) else None
 
     def _keep(self, call: Call, entry: wire.Message) -> Answer:
-        key, raised = self._key(call), entry["raised"]
-        outputs = values.unpack(entry["outputs"], lambda array: array)
-        details = partial(self._details, key, call, outputs, raised)
-        self._answers[key] = Answer(outputs, raised, details)
+        key, outputs = self._key(call), values.unpack(entry["outputs"], lambda array: array)
+        look_up = partial(self._look_up, call, Answer(outputs, entry["raised"]))
+        self._answers[key] = Answer(outputs, entry["raised"], look_up)
         return self._answers[key]
 
-    def _details(self, key: str, call: Call, outputs: list[Any], raised: str) -> Details:
-        right = Answer(outputs, raised)
-        entry = self._read(f"{key}-details") or self._work_out_details(key, call, right)
-        return Details(**entry)._replace(steps=[KnownStep(*step) for step in entry["steps"]])
+    def _look_up(self, call: Call, right: Answer, part: str) -> wire.Message:
+        name = f"{self._key(call)}-{part}"
+        if name not in self._worked_out:
+            if entry := self._read(name):
+                return entry
+            self._worked_out |= self._work_out_parts(call, right)
+        return self._worked_out[name]
 
     def _work_out(self, call: Call, expected: str) -> wire.Message:
         from grader.reference import answering
 
-        key, right = self._key(call), answering.right_answer(self.reference, call, expected)
+        right = answering.right_answer(self.reference, call, expected)
         self.misses += 1
         if self._folder:  # now, or the first failure would import torch
-            self._work_out_details(key, call, right)
+            self._work_out_parts(call, right)
         outputs = values.pack(right.outputs, lambda array: array)
-        return self._write(key, {"outputs": outputs, "raised": right.raised})
+        return self._write(self._key(call), {"outputs": outputs, "raised": right.raised})
 
-    def _work_out_details(self, key: str, call: Call, right: Answer) -> wire.Message:
+    def _work_out_parts(self, call: Call, right: Answer) -> dict[str, wire.Message]:
         from grader.reference import answering
 
-        details = answering.details(self.reference, call, right)
-        return self._write(f"{key}-details", details._asdict())
+        effects, details = answering.for_diagnosis(self.reference, call, right)
+        key = self._key(call)
+        parts = {f"{key}-effects": effects._asdict(), f"{key}-details": details._asdict()}
+        return {name: self._write(name, part) for name, part in parts.items()}
 
     def _key(self, call: Call) -> str:
         """It covers the arguments and, for an object, all the calls before."""

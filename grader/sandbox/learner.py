@@ -207,7 +207,7 @@ class SandboxedLearner(Learner):
 
 def _is_small(call: Call) -> bool:
     size = sum(array.nbytes for array in call.arrays.values())
-    return size <= SMALL_CALL_BYTES and not call.measure
+    return size <= SMALL_CALL_BYTES and call.measure in ("", "steps")
 
 
 def _amount(value: float) -> float:

@@ -16,7 +16,7 @@ LONGEST_TICK_SECONDS = 1.0  # a longer one means that the judge itself was suspe
 Ending = Literal["time", "memory", "threads", "garbage", "died"]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class WorkerLost(Exception):
     ending: Ending
     exit_code: int = 0

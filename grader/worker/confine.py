@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import fcntl
+import importlib
 import os
 import resource
 import stat
@@ -11,7 +12,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from types import ModuleType, SimpleNamespace
+from typing import Any, cast
 
 from grader.core import limits
 
@@ -35,20 +37,19 @@ class Confinement:
     """Prepared once, in the server, and entered by each worker before it sees any source."""
 
     def __init__(self, package_folders: list[Path], memory_bytes: int) -> None:
-        self._memory_bytes = memory_bytes
         self._folders = [Path(os.__file__).parent, *package_folders]
         self._landlock = self._seccomp = None
         if sys.platform == "linux":
             self._landlock = _file_rules(self._folders)
             with suppress(RuntimeError, OSError):  # there is no libseccomp, or no seccomp
-                import pyseccomp
-
-                self._seccomp = CallFilter(pyseccomp)
+                self._seccomp = CallFilter(_import_pyseccomp())
+        self._limits = _resource_limits(memory_bytes)
 
     def enter(self) -> str:
         """Returns the names of the protections that are now active."""
         active = []
-        _limit_resources(self._memory_bytes)
+        for kind, limit in self._limits.items():
+            resource.setrlimit(kind, (limit, limit))
         if self._landlock:
             _apply(self._landlock)
             active.append("landlock")
@@ -65,7 +66,7 @@ class Confinement:
         return "+".join([*active, "rlimits"])
 
 
-def _limit_resources(memory_bytes: int) -> None:
+def _resource_limits(memory_bytes: int) -> dict[int, int]:
     wanted = {
         resource.RLIMIT_CORE: 0,
         resource.RLIMIT_NOFILE: 256,
@@ -78,8 +79,8 @@ def _limit_resources(memory_bytes: int) -> None:
         wanted |= {resource.RLIMIT_AS: addresses, resource.RLIMIT_FSIZE: 0}
     for kind, limit in wanted.items():
         _, ceiling = resource.getrlimit(kind)
-        lowest = limit if ceiling == resource.RLIM_INFINITY else min(limit, ceiling)
-        resource.setrlimit(kind, (lowest, lowest))
+        wanted[kind] = limit if ceiling == resource.RLIM_INFINITY else min(limit, ceiling)
+    return wanted
 
 
 def _open_to_all(folder: Path) -> bool:
@@ -132,6 +133,18 @@ def _shared_libraries() -> Iterator[Path]:
     yield from Path(sys.base_prefix, "lib").glob("*.so*")
     mapped = Path("/proc/self/maps").read_text(errors="replace").split()
     yield from {Path(name).parent for name in mapped if "/libc.so" in name or "/libc-" in name}
+
+
+def _import_pyseccomp() -> Any:
+    """Its search for two libraries would run ldconfig twice, and every grading waits for that."""
+    if "ctypes.util" in sys.modules:
+        return importlib.import_module("pyseccomp")
+    known = SimpleNamespace(find_library={"c": None, "seccomp": "libseccomp.so.2"}.get)
+    vars(ctypes)["util"] = sys.modules["ctypes.util"] = cast(ModuleType, known)
+    try:
+        return importlib.import_module("pyseccomp")
+    finally:
+        del vars(ctypes)["util"], sys.modules["ctypes.util"]
 
 
 class CallFilter:

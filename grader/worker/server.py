@@ -5,7 +5,6 @@ process has loaded NumPy and has never held a secret or a submission, so its for
 and quick. It kills its worker when the judge says so or disappears.
 """
 
-import gc
 import os
 import signal
 import socket
@@ -16,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from grader.core.garbage import never_collected
 from grader.core.protocol import (
     ARGUMENTS,
     LAST_WORDS,
@@ -37,8 +37,8 @@ def main(role: str, library: str, memory: str) -> None:
         _serve(partial(os.execv, sys.executable, command))
 
 
+@never_collected()
 def _prepare_worker(library: str, memory_bytes: int) -> Callable[[], NoReturn]:
-    gc.disable()  # what imports create is no garbage
     from grader.worker import confine, libraries
     from grader.worker.main import serve
 
@@ -47,8 +47,6 @@ def _prepare_worker(library: str, memory_bytes: int) -> Callable[[], NoReturn]:
     confinement = confine.Confinement(backend.folders(), memory_bytes)
     # Allowed packages are loaded by now, and find their own submodules. No other can be found.
     sys.path[:] = [path for path in sys.path if _holds_standard_library(Path(path))]
-    gc.freeze()  # or a worker's first collection would copy every inherited page
-    gc.enable()
     return lambda: serve(backend, confinement.enter())
 
 
