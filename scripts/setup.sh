@@ -73,9 +73,13 @@ install_cpu_torch() {
     pip_install "$torch" --index-url https://download.pytorch.org/whl/cpu
 }
 
+# Many containers keep Python from storing bytecode, and the first files that a grading imports
+# come too early to overrule that.
+compile_grader() { .venv/bin/python -m compileall -q grader > /dev/null || true; }
+
 install() {
     case "$1" in
-        base) install_cpu_torch && pip_install -e . ;;
+        base) install_cpu_torch && pip_install -e . && compile_grader ;;
         mlx) pip_install -e '.[mlx]' 2>.venv/mlx.log ;;
         *) pip_install -e ".[$1]" ;;
     esac

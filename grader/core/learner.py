@@ -1,6 +1,6 @@
 """A learner's file as the checks see it: something that answers calls."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -49,6 +49,9 @@ class Learner:
 
     def expect(self, calls: Sequence[Call]) -> None:
         """These come next, unless one fails. So they may be made before they are asked for."""
+
+    def meanwhile(self, chores: Iterator[object]) -> None:
+        """Short steps that may be taken while a later call is waited for."""
 
     def call(self, call: Call) -> Reply | Problem:
         raise NotImplementedError

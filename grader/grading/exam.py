@@ -1,9 +1,10 @@
 """Runs a module's checks on one file, and makes the report."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from functools import cache, partial
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
@@ -134,6 +135,8 @@ class Exam:
             row = self._row(check, session, tries)
             if function is None or function in row.evidence.functions:
                 rows.append(row)
+            if row.result.problem and tries == 1:
+                session.learner.meanwhile(_reading_for_diagnosis(row))
             # The other libraries want every core for the learner's code.
             if self._needs_filling and self.assignment.library == "numpy":
                 spare_core.start(partial(self._fill_cache, backwards))
@@ -176,6 +179,12 @@ class Exam:
         session = self.session(StandIn(self.oracle.reference))
         for check in checks:
             self.run(check, session)
+
+
+def _reading_for_diagnosis(row: Row) -> Iterator[object]:
+    yield import_module("grader.diagnosis.findings")
+    for one in row.evidence.observations:
+        yield one.answer.effects, one.problem and one.answer.details
 
 
 @cache

@@ -1,10 +1,10 @@
 """The learner's file, confined. Whatever it does, a call gives a Reply or a Problem."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class SandboxedLearner(Learner):
         printed_bytes: int = limits.PRINTED_BYTES,
     ) -> None:
         """`tries`: how often a time-out or a crash has to happen before it counts."""
-        self._exercises, self._tries = exercises, tries
+        self._launcher, self._exercises, self._tries = launcher, exercises, tries
         self._timeouts = Counter[str]()
         self._expected: list[Call] = []
         self._answered: dict[Call, Reply | Problem] = {}  # before the check has asked
@@ -61,6 +61,9 @@ class SandboxedLearner(Learner):
 
     def expect(self, calls: Sequence[Call]) -> None:
         self._expected, self._answered = [*takewhile(_is_small, calls)], {}
+
+    def meanwhile(self, chores: Iterator[object]) -> None:
+        self._launcher.chores = chain(self._launcher.chores, chores)
 
     def call(self, call: Call) -> Reply | Problem:
         while call not in self._answered:  # twice, if the worker is lost in a later call

@@ -29,8 +29,10 @@ operators = module.task("01.1", "The three operators")
 
 
 def weights(t: Trial, n_out: int, n_in: int) -> np.ndarray:
-    """Scaled as in a real model, so that outputs stay near 1."""
-    return t.uniform(n_out, n_in, std=n_in**-0.5)
+    """Scaled as in a real model, so that outputs stay near 1. Millions of them are drawn three
+    times as fast from 16 random bits each as by `t.uniform`."""
+    steps = t.random_bytes(n_out, 2 * n_in).view(np.int16)
+    return steps * np.float32(2**-15 * (3 / n_in) ** 0.5)
 
 
 def far_from_zero(t: Trial, *shape: int) -> np.ndarray:
