@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import itemgetter
 from types import SimpleNamespace
 
 import numpy as np
@@ -122,8 +123,9 @@ class Decoder:
     def _projections(self, stacked: Linear, *widths: int) -> Callable[..., tuple[np.ndarray, ...]]:
         """One product, cut into views. np.split would take several times as long."""
         project, ends = self._projection(stacked), np.cumsum(widths).tolist()
-        columns = [np.s_[..., end - width : end] for width, end in zip(widths, ends, strict=True)]
-        return lambda x: tuple(map(project(x).__getitem__, columns))
+        columns = [np.s_[:, end - width : end] for width, end in zip(widths, ends, strict=True)]
+        cut = itemgetter(*columns)
+        return lambda x: cut(project(x))
 
 
 def _unbatched(result: np.ndarray) -> np.ndarray:

@@ -55,9 +55,7 @@ def on_int8(parts: Parts) -> Parts:
             y = product(np.ascontiguousarray(x, np.float32), W.codes, W.scales)
         else:
             y = float32_linear(x, W.codes.astype(np.float32)) * W.scales
-        if b is not None:
-            y = y + b
-        return np.asarray(y)
+        return np.asarray(y if b is None else y + b)
 
     return replace(parts, embedding=_embedding, linear=linear)
 

@@ -63,8 +63,9 @@ def attention_forward(
         q = apply_rope(q, cos_q, sin_q)
     if cos_k is not None and sin_k is not None:
         k = apply_rope(k, cos_k, sin_k)
-    k = repeat_kv(k, q_heads // kv_heads)
-    v = repeat_kv(v, q_heads // kv_heads)
+    if kv_heads < q_heads:  # repeating once would copy a whole cache for nothing
+        k = repeat_kv(k, q_heads // kv_heads)
+        v = repeat_kv(v, q_heads // kv_heads)
 
     if scale is None:
         # A Python float: 1 / np.sqrt(head_dim) would turn everything below into float64.

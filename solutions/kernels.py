@@ -139,16 +139,18 @@ def decode_attention(q: np.ndarray, keys: np.ndarray, values: np.ndarray) -> np.
     result.
     """
     out = np.zeros(q.shape, np.float32)
-    _attend_by_head(q, keys, values, out)
+    kv_heads, length, _ = keys.shape
+    weights = np.zeros((len(q) // kv_heads, length + 3), np.float32)  # the last three stay 0
+    _attend_by_head(q, keys, values, weights, out)
     return out
 
 
 @numba.njit(fastmath=True)
-def _attend_by_head(q: np.ndarray, keys: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    kv_heads, length, _ = keys.shape
-    group = len(q) // kv_heads
-    weights = np.zeros((group, length + 3), np.float32)  # the last three stay 0
-    for h in range(kv_heads):
+def _attend_by_head(
+    q: np.ndarray, keys: np.ndarray, values: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    group = len(weights)
+    for h in range(len(keys)):
         # Nothing is copied, but the compiler vectorises only what it knows to be contiguous.
         own_keys, own_values = np.ascontiguousarray(keys[h]), np.ascontiguousarray(values[h])
         first, end = h * group, (h + 1) * group
@@ -182,7 +184,7 @@ def _attend(
                 top = weights[h, j]
         total = np.float32(0)
         for j in range(length):
-            weights[h, j] = math.exp((weights[h, j] - top) * scale)
+            weights[h, j] = _exp((weights[h, j] - top) * scale)
             total += weights[h, j]
         for j in range(length):
             weights[h, j] /= total
@@ -196,3 +198,14 @@ def _attend(
             for i in range(head_dim):
                 first_two = w_a * values[a, i] + w_b * values[b, i]
                 out[h, i] += first_two + w_c * values[c, i] + w_d * values[d, i]
+
+
+@numba.njit(fastmath=True)
+def _exp(x: float) -> np.float32:
+    """For x up to 0. math.exp would do too, but a loop that calls it is not vectorised."""
+    # e ** x is (e ** (x / 1024)) ** 1024, and so near 0 a few terms of the series are enough.
+    t = max(np.float64(x), -128.0) / 1024
+    y = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t / 24)))
+    for _ in range(10):
+        y *= y
+    return np.float32(y)

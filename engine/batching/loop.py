@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from engine.batching.drafting import DraftModel, Lookup, as_cache
-from engine.batching.memory import BLOCK_SIZE, Chunk, Memory, blocks_for
+from engine.batching.memory import BLOCK_SIZE, Chunk, Memory
 from engine.decoder import CHUNK_TOKENS
 from engine.request import LENGTH, STOP, Request
 
@@ -78,7 +78,7 @@ class Loop:
             lengths[chunk.sequence] += len(chunk.ids)
         rows = ROWS_WITH_DRAFTS - sum(len(chunk.ids) for chunk in chunks)
         for index, (number, ids, wants_logits) in enumerate(chunks):
-            blocks = self.memory.blocks - sum(map(blocks_for, lengths.values()))
+            blocks = self.memory.blocks_beside(lengths)
             left_in_last_block = -lengths[number] % BLOCK_SIZE
             most = min(rows, blocks * BLOCK_SIZE + left_in_last_block)
             if wants_logits and self.requests[number].tokens and most > 0:

@@ -1,8 +1,9 @@
 """A decoder with the keys and values of many sequences, which it runs as one packed batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,11 @@ class Memory(ABC):
         return 0
 
     def free_blocks(self) -> int:
-        return self.blocks - sum(map(blocks_for, self.lengths.values()))
+        return self.blocks_beside(self.lengths)
+
+    def blocks_beside(self, lengths: Mapping[int, int]) -> int:
+        """Those that sequences of these lengths leave over, even if they share none."""
+        return self.blocks - sum(map(blocks_for, lengths.values()))
 
     @abstractmethod
     def open(self, sequence: int, tokens: list[int], longest: int) -> None:
@@ -87,6 +92,7 @@ class PagedMemory(Memory):
             self._by_slot.fill(np.nan)
         self._by_block = self._by_slot.reshape(layers, 2, kv_heads, blocks, BLOCK_SIZE, head_dim)
         self._pools = [tuple(layer) for layer in self._by_block]
+        self._rows = [tuple(layer) for layer in self._by_slot]
 
     def free_blocks(self) -> int:
         return int(self._tables.free_blocks())
@@ -119,15 +125,21 @@ class PagedMemory(Memory):
             start = self.lengths[sequence]
             places.append(parts.slots(table, np.arange(start, start + len(ids)), BLOCK_SIZE))
             tables.append((table, start + len(ids)))
-        slots, paged = np.concatenate(places).astype(np.int64), parts.paged_attention
+        slots, paged = _as_index(np.concatenate(places).tolist()), parts.paged_attention
 
         def attends(layer: int, k: np.ndarray, v: np.ndarray) -> list[Attend]:
-            by_slot, pools = self._by_slot[layer], self._pools[layer]
-            by_slot[0][:, slots], by_slot[1][:, slots] = k, v
+            (key_rows, value_rows), (keys, values) = self._rows[layer], self._pools[layer]
+            key_rows[:, slots], value_rows[:, slots] = k, v
 
             def through(table: np.ndarray, length: int) -> Attend:
-                return lambda q, k, v: paged(q, *pools, table, length, attention)
+                return lambda q, k, v: paged(q, keys, values, table, length, attention)
 
-            return [through(table, length) for table, length in tables]
+            return list(starmap(through, tables))
 
         return attends
+
+
+def _as_index(slots: list[int]) -> slice | np.ndarray:
+    """NumPy writes through a slice several times as fast."""
+    first, end = slots[0], slots[0] + len(slots)
+    return slice(first, end) if slots == list(range(first, end)) else np.array(slots, np.int64)
