@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from grader.core.errors import UsageError
@@ -28,19 +29,21 @@ def write_atomically(path: Path, content: str | bytes) -> None:
 def write_together(files: Mapping[Path, str | bytes], *, private: bool = False) -> None:
     """Replaces the files in order, once all are drafted, so that a full disk replaces none."""
     drafts = {path: path.with_name(f".{os.getpid()}.{i}.draft") for i, path in enumerate(files)}
+    opener = partial(os.open, mode=0o600 if private else 0o666)
     try:
         for path, content in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.parent.is_dir():
+                path.parent.mkdir(parents=True, exist_ok=True)
+            with _blaming(path), open(drafts[path], "wb", opener=opener) as draft:
+                draft.write(content.encode() if isinstance(content, str) else content)
+        for path in files:
             with _blaming(path):
-                drafts[path].touch(0o600 if private else 0o666)
-                drafts[path].write_bytes(content.encode() if isinstance(content, str) else content)
-        for path, draft in drafts.items():
-            with _blaming(path):
-                draft.replace(path)
+                drafts[path].replace(path)
+            del drafts[path]
     finally:
-        for draft in drafts.values():
+        for left in drafts.values():
             with suppress(OSError):
-                draft.unlink()
+                left.unlink()
 
 
 @contextmanager
