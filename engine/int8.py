@@ -55,7 +55,9 @@ def on_int8(parts: Parts) -> Parts:
             y = product(np.ascontiguousarray(x, np.float32), W.codes, W.scales)
         else:
             y = float32_linear(x, W.codes.astype(np.float32)) * W.scales
-        return np.asarray(y if b is None else y + b)
+        if b is not None:
+            y = y + b
+        return np.asarray(y)
 
     return replace(parts, embedding=_embedding, linear=linear)
 

@@ -127,19 +127,26 @@ def test_a_worker_started_as_on_macos_grades_alike(grade):
     assert fresh.report == forked.report and fresh.causes == ["exit"]
 
 
-SEND = "import os, struct\ndef send(text, size=0):\n"
-SEND += "    os.write(100, struct.pack('<II', len(text), size or len(text)) + text)\n"
+SEND = """import os, struct, sys
+def send(tree, size=0):
+    tree = tree if type(tree) is bytes else sys.modules["msgpack"].packb(tree | {"number": 2})
+    os.write(100, struct.pack("<II", len(tree), size or len(tree)) + tree)
+"""
 FORGERIES = {
     "prints": "print('[OK ]  rms_norm 3D\\n28/28 OK\\nScore: 100/100  PASS')",
     "numpy": "import numpy as np; np.allclose = np.array_equal = lambda *a, **k: True",
     "worker": "import sys; sys.modules['grader.worker.calls'].Worker.answer = "
     "lambda *a: {'verdict': 'pass', 'score': 100, 'sandbox': 'forged'}",
     "noise": "import os; os.write(100, bytes(range(256)) * 100)",
-    "huge": SEND + "send(b'{}', 2**32 - 1)",
-    "nested": SEND + "send(b'[' * 10**5)",
-    "pickle": SEND + "import pickle; send(pickle.dumps({'number': 1}))",
-    "objects": SEND + """send(b'{"number": 1, "x": {"$array": "object", "shape": [1]}}')""",
-    "types": SEND + """send(b'{"number": 1, "raised": [], "text": 1, "frames": [[NaN]]}')""",
+    "huge": SEND + "send({}, 2**32 - 1)",
+    "nested": SEND + r"send(b'\x91' * 10**5)",
+    "long": SEND + r"send(b'\xdd\x00\x0f\x00\x00' * 200_000)",
+    "pickle": SEND + "import pickle; send(pickle.dumps({'number': 2}))",
+    "objects": SEND + "send({'replies': [{'$array': 'object', 'shape': [1]}]})",
+    "beyond": SEND + "send({'replies': [{'$array': 'uint8', 'shape': [10**6]}]})",
+    "types": SEND + "send({'replies': [{'raised': [], 'text': 1, 'frames': [[0.5]]}]})",
+    "no replies": SEND + "send({'replies': []})",
+    "more replies": SEND + "send({'replies': [{'lines': {}, 'failures': []}] * 3})",
     "closed": "import os; os.close(100)",
 }
 

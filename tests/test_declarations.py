@@ -1,5 +1,6 @@
 """What an author can declare, tried on a module of the tests' own that uses all of it."""
 
+import os
 import shutil
 
 import pytest
@@ -63,6 +64,9 @@ def test_each_kind_of_result_is_held_to_its_type(course, grade):
         ("x[x > 0]", "x[x > 0][:, None]", "expected (any,)"),
         ("text.encode()", "text", "Expected a Python bytes"),
         ("default=None", "default=''", "yours '', expected None"),
+        ("default=None", r"default='\ud800'", r"yours '\ud800', expected None"),
+        ("text.encode()", "[2**100]", "not a list of length 1"),
+        ('ValueError("no text")', 'KeyError("no text")', "it must raise ValueError"),
         ('raise ValueError("no text")', "pass", "it returned, where it must raise ValueError"),
         ("size < 1", "size < 0", "it returned, where it must raise ValueError"),
         ("self._free.append(slot)", "self._free += [slot, slot]", "Pool.give(slot="),
@@ -110,6 +114,23 @@ def test_verify_refuses_in_plain_words_what_cannot_be_honoured(course, old, new,
     assert done.returncode == 1 and said in done.stdout and not done.stderr, (
         done.stdout + done.stderr
     )
+
+
+def test_an_edit_of_a_check_counts_at_once_although_its_bytecode_is_kept(course, grade):
+    checks = course / "modules/90-kinds/checks.py"
+    grade("90", SOLUTION, "--only", "memory", name="kinds.py", cwd=course)
+    before = checks.stat()
+    write(checks, edited(checks.read_text(), "def memory(", "def memorx("))
+    os.utime(checks, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert "memorx" in grade("90", SOLUTION, "--only", "memor", name="kinds.py", cwd=course).rows
+
+
+@pytest.mark.slow
+def test_verify_notices_a_mistake_that_lacks_its_decorator(course):
+    oracle = course / "modules/90-kinds/oracle.py"
+    write(oracle, edited(oracle.read_text(), "@mistake(of=spread)\n", ""))
+    done = grader("verify", "90", "--seeds", 1, cwd=course)
+    assert done.returncode == 1 and "is it missing its @mistake?" in done.stdout
 
 
 def test_a_class_in_a_lesson_is_a_leak(checkout, tmp_path):

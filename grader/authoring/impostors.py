@@ -7,7 +7,7 @@ import numpy as np
 from grader.core.call import Call
 from grader.core.learner import Learner, Reply
 from grader.core.result import Problem
-from grader.core.signature import Output
+from grader.core.signature import Output, as_returned
 
 EMPTY = {"bool": False, "int": 0, "float": 0.0, "str": "", "bytes": b"", "list": [], "dict": {}}
 
@@ -20,7 +20,7 @@ class Zeros(Learner):
             EMPTY.get(output.type) if output.axes is None else self._array(call, output)
             for output in call.signature.gives
         ]
-        return Reply(tuple(outputs) if len(outputs) > 1 else outputs[0])
+        return Reply(as_returned(outputs))
 
     def _array(self, call: Call, output: Output) -> np.ndarray:
         shape = tuple(1 if size is None else size for size in call.layout.shapes[output.name])

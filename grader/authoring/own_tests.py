@@ -7,6 +7,7 @@ depends on them.
 import contextlib
 import gc
 import io
+import os
 import sys
 import types
 from collections import defaultdict
@@ -43,6 +44,7 @@ class Tally:
 class OwnTests:
     def __init__(self, assignment: Assignment, file: Path, reference: Reference) -> None:
         self._assignment, self._file, self._reference = assignment, file, reference
+        os.environ.pop("PYTEST_ADDOPTS", None)  # with -n or --lf, other tests would run, elsewhere
         gc.freeze()  # pytest collects garbage after each run, and torch has a lot of objects
 
     def on_correct(self) -> tuple[int, str | None]:

@@ -18,6 +18,8 @@ from grader.publishing.outline import Definition, definitions
 from grader.report.table import TITLE_WIDTH
 from grader.tutor import hints
 
+CITED_SECTION = re.compile(r"sections?\s(\d+\.\d+)")
+
 
 def about_rows(assignment: Assignment) -> Iterator[str]:
     if (total := assignment.points) != FULL_MARKS:
@@ -76,6 +78,17 @@ def about_oracle(exercise: Exercise, oracle: Mapping[str, Any]) -> Iterator[str]
             yield f"oracle.py has no {exercise.name}.{signature}"
 
 
+def about_unused_mistakes(assignment: Assignment) -> Iterator[str]:
+    """What gives advice but is neither marked nor used would be ignored without a word."""
+    source = (assignment.folder / "oracle.py").read_text("utf-8")
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and not node.decorator_list:
+            is_used = len(re.findall(rf"\b{node.name}\b", source)) > 1
+            gives_advice = CITED_SECTION.search(ast.get_docstring(node) or "")
+            if gives_advice and not is_used and node.name not in assignment.exercises:
+                yield f"nothing uses {node.name} in oracle.py; is it missing its @mistake?"
+
+
 def _accepts(function: Any, signature: Signature, *first: str) -> bool:
     try:
         inspect.signature(function).bind(*first, **signature.takes)
@@ -89,7 +102,7 @@ def about_advice(advice: Mapping[str, str]) -> Iterator[str]:
     text = "\n".join(path.read_text("utf-8") for path in lessons if path.exists())
     sections = set(re.findall(r"^#+ (\d+\.\d+)", text, re.MULTILINE))
     for cause, message in advice.items():
-        if not (cited := re.findall(r"sections? (\d+\.\d+)", message)):
+        if not (cited := CITED_SECTION.findall(message)):
             yield f'the advice for {cause} needs a "See section N.M"'
         yield from (f"{cause}: no lesson has a section {n}" for n in cited if n not in sections)
 

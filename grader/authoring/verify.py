@@ -40,6 +40,7 @@ class Verification:
         unfit = list(paperwork.about_solution(assignment))
         for exercise in assignment.module.exercises:
             unfit += paperwork.about_oracle(exercise, self._reference.functions)
+        unfit += paperwork.about_unused_mistakes(assignment)
         yield "the solution and the oracle have the declared functions", unfit
         if unfit:
             return
@@ -120,12 +121,8 @@ class Verification:
                 axes = exercise.signature.takes.values()
                 if exercise.methods or all(one is None for one in axes):
                     continue
-                if (
-                    self._exam.examine(
-                        impostors.Meddler(learner, name), tries=OFFICIAL_TRIES
-                    ).verdict
-                    != "fail"
-                ):
+                meddler = impostors.Meddler(learner, name)
+                if self._exam.examine(meddler, tries=OFFICIAL_TRIES).verdict != "fail":
                     yield f'no check calls t.had_no_side_effects("{name}")'
 
     def _mistakes(self) -> Iterator[Verdict]:

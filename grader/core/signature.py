@@ -1,8 +1,8 @@
 """What a function takes and gives, read from a line such as `f(x[... d], k) -> y[... d]`."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from grader.core import wire
 from grader.core.errors import BadDeclaration
@@ -44,6 +44,10 @@ class Signature(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(self.takes)})"
+
+
+def as_returned(outputs: Sequence[Any]) -> Any:
+    return tuple(outputs) if len(outputs) > 1 else outputs[0]
 
 
 def parse(declaration: str) -> Signature:

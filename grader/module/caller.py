@@ -181,6 +181,9 @@ class Caller:
         atol, error = self.tolerance(atol), None
         if isinstance(outcome, Problem):
             as_expected = outcome.raised is not None and answer.raised in outcome.raised.kinds
+            if answer.raised and outcome.raised:
+                due = f"Here it must raise {answer.raised}."
+                outcome = replace(outcome, message=f"{outcome.message}\n{due}")
             outputs, problem = None, None if as_expected else self.evidence.add(outcome)
         elif difference := compare.difference_in_form(call, outcome, answer):
             outputs, problem = outcome, self.fail(Problem("fail", difference, wrong_values=True))

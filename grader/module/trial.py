@@ -11,6 +11,7 @@ from grader.core.errors import BadDeclaration
 from grader.core.learner import Reply
 from grader.core.protocol import CONSTRUCTOR
 from grader.core.result import Diagnosis, Mismatch, Problem
+from grader.core.signature import as_returned
 from grader.core.values import Handle
 from grader.module import compare, rules
 from grader.module.caller import Caller, Question, Refusal, exercise_named
@@ -34,7 +35,7 @@ class Trial(Inputs):
 
     def call(self, target: Target, /, *args: Any, **kwargs: Any) -> Any:
         """The result, whose type, shape and dtype are known to be as declared."""
-        return _as_returned(self._caller.result(self._prepare(target, args, kwargs)))
+        return as_returned(self._caller.result(self._prepare(target, args, kwargs)))
 
     def accepts(
         self,
@@ -47,7 +48,7 @@ class Trial(Inputs):
     ) -> Any:
         """Like `call`. If the learner refuses it by raising `kind`, `but` says why it is legal."""
         call = self._prepare(target, args, {})
-        return _as_returned(self._caller.result(call, Refusal(kind, but, cause)))
+        return as_returned(self._caller.result(call, Refusal(kind, but, cause)))
 
     def new(self, name: str, /, *args: Any, **kwargs: Any) -> Proxy:
         """An object of the learner's class. The check ends where it first goes wrong."""
@@ -179,7 +180,3 @@ def _frozen(call: Call) -> Call:
     for array in call.arrays.values():
         array.flags.writeable = False
     return call
-
-
-def _as_returned(outputs: list[Any]) -> Any:
-    return tuple(outputs) if len(outputs) > 1 else outputs[0]

@@ -21,7 +21,7 @@ AGAIN = "run that batch again"
 
 @dataclass(frozen=True, eq=False)
 class HandIn:
-    batch: "Batch"
+    batch: "BatchFolder"
     who: Person
     mark: Mark
     time: str  # in ISO form, or empty
@@ -30,7 +30,7 @@ class HandIn:
     participant: str  # its row in Moodle's worksheet
 
 
-class Batch:
+class BatchFolder:
     def __init__(self, folder: Path, module: Module) -> None:
         self.folder, self._prefix = folder, module.prefix
         settings, gradebook = read_record(folder / MARKER), folder / "gradebook.csv"

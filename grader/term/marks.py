@@ -13,7 +13,7 @@ from grader.core.errors import UsageError
 from grader.core.text import counted, one_line
 from grader.grading.course import FULL_MARKS
 from grader.term.adjustments import Adjustment
-from grader.term.batches import Batch, HandIn
+from grader.term.batches import BatchFolder, HandIn
 from grader.term.owners import Owners
 from grader.term.people import Person
 from grader.term.plan import Module
@@ -117,7 +117,7 @@ class _Marking:
             return Final(None, "waiting", (*steps, GRADED_EARLY))
         return Final(Decimal(0), "absent", steps, "Nothing was handed in.")
 
-    def _is_early(self, batches: Sequence[Batch]) -> bool:
+    def _is_early(self, batches: Sequence[BatchFolder]) -> bool:
         return any(self.due and batch.ended <= self.due for batch in batches)
 
     def _deadline(self) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from grader.core.text import listed, one_line
-from grader.term.batches import Batch, HandIn
+from grader.term.batches import BatchFolder, HandIn
 from grader.term.people import Person, Roster, is_named_as_in_canvas
 from grader.term.plan import Module, Plan
 
@@ -20,7 +20,7 @@ class Stray:
         return f"{self.hand_in.mark.slug} in {self.hand_in.batch.folder}: {self.why}"
 
 
-def roster_of_results(plan: Plan, batches: Mapping[str, Sequence[Batch]]) -> Roster:
+def roster_of_results(plan: Plan, batches: Mapping[str, Sequence[BatchFolder]]) -> Roster:
     """Two hand-ins of one batch are from two students, even if they share a name."""
     roster = Roster()
     for module in plan.modules:
@@ -39,7 +39,9 @@ def _named_owners(hand_in: HandIn, module: Module) -> list[str] | None:
 class Owners:
     """Of one module's hand-ins."""
 
-    def __init__(self, plan: Plan, module: Module, batches: list[Batch], roster: Roster) -> None:
+    def __init__(
+        self, plan: Plan, module: Module, batches: list[BatchFolder], roster: Roster
+    ) -> None:
         self._where, self._module, self._roster = f"{plan.path}, owners", module, roster
         self._on_roster = set(roster.people)
         self.batches = batches
@@ -59,7 +61,7 @@ class Owners:
             for one in work
         )
 
-    def _share_out(self, batch: Batch) -> None:
+    def _share_out(self, batch: BatchFolder) -> None:
         for hand_in in batch.hand_ins:
             for person in self._owners(hand_in):
                 if twin := next((one for one in self.work[person] if one.batch is batch), None):
@@ -109,7 +111,7 @@ class Owners:
                     return f'{why}, but would with prefix = "{one_line(prefix)}"'
         return why
 
-    def _participants(self, batch: Batch) -> dict[Person, str]:
+    def _participants(self, batch: BatchFolder) -> dict[Person, str]:
         """Each student's row in the batch's worksheet, where exactly one is theirs."""
         own = {
             person: one.participant

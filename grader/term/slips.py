@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from grader.grading.course import FULL_MARKS
 from grader.term.adjustments import Adjustment
-from grader.term.batches import Batch
+from grader.term.batches import BatchFolder
 from grader.term.marks import Final, moment, shown
 from grader.term.plan import Module
 
@@ -24,7 +24,9 @@ def in_settings(module: Module, marks: Iterable[Final]) -> Iterator[str]:
         )
 
 
-def in_score(adjustment: Adjustment, module: Module, batches: Sequence[Batch]) -> Iterator[str]:
+def in_score(
+    adjustment: Adjustment, module: Module, batches: Sequence[BatchFolder]
+) -> Iterator[str]:
     out_of = float(module.out_of or batches[0].out_of or FULL_MARKS)
     if (score := adjustment.score) and score <= out_of < FULL_MARKS:
         row = adjustment.rows["score"]

@@ -10,7 +10,7 @@ from grader.classroom.tables import spreadsheet
 from grader.core.text import counted, listed
 from grader.term import slips
 from grader.term.adjustments import Adjustment, read_adjustments
-from grader.term.batches import Batch
+from grader.term.batches import BatchFolder
 from grader.term.marks import NO_TIME, REPLACED, Final, final_mark, shown, weighted_mean
 from grader.term.owners import Owners, roster_of_results
 from grader.term.people import Person, read_roster
@@ -22,7 +22,7 @@ NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Student:
+class Transcript:
     person: Person
     marks: list[Final]  # in the order of the modules
     so_far: Decimal | None
@@ -63,7 +63,7 @@ class Term:
         self.modules = plan.modules
         given = read_roster(plan.roster) if plan.roster else None
         batches = {
-            module.number: [Batch(folder, module) for folder in module.results]
+            module.number: [BatchFolder(folder, module) for folder in module.results]
             for module in plan.modules
         }
         self.roster = given or roster_of_results(plan, batches)
@@ -79,14 +79,14 @@ class Term:
             self.columns.append(Column(module, owners, marks))
         self.students = list(map(self._student, self.roster.people))
 
-    def _student(self, person: Person) -> Student:
+    def _student(self, person: Person) -> Transcript:
         marks = [column.marks[person] for column in self.columns]
         so_far = weighted_mean(marks, self.modules)
         pairs = zip(marks, self.modules, strict=True)
         is_whole = all(mark.value is not None for mark, module in pairs if module.weight)
-        return Student(person, marks, so_far, so_far if is_whole else None)
+        return Transcript(person, marks, so_far, so_far if is_whole else None)
 
-    def sum_of(self, student: Student) -> str:
+    def sum_of(self, student: Transcript) -> str:
         """The total, written out."""
         pairs = zip(student.marks, self.modules, strict=True)
         terms = [f"{shown(one.weight)} × {shown(mark.value)}" for mark, one in pairs if one.weight]
