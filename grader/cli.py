@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -13,7 +12,7 @@ from typing import Any
 from grader import __version__
 from grader.core import limits, paths
 from grader.core.errors import GraderFault, UsageError
-from grader.core.exits import FAULT, run_command
+from grader.core.exits import FAULT, ctrl_c_held_back, run_command
 from grader.core.garbage import never_collected
 from grader.core.options import Parser
 from grader.core.protocol import TRACKS
@@ -172,12 +171,8 @@ def _run(argv: Sequence[str] | None) -> int:
 def _import_handler(name: str) -> Any:
     module, _, function = name.partition(":")
     # Ctrl-C has to wait, since NumPy's compiled modules swallow it while they load.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        with never_collected():
-            return getattr(importlib.import_module(f"grader.commands.{module}"), function)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    with ctrl_c_held_back(), never_collected():
+        return getattr(importlib.import_module(f"grader.commands.{module}"), function)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

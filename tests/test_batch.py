@@ -115,6 +115,17 @@ def test_an_interrupted_run_resumes_and_jobs_do_not_change_the_marks(batch, tmp_
     assert read_json(tmp_path / "out/results/b.json")["checks"] == first["checks"]
 
 
+def test_ctrl_c_while_the_judges_start_prints_nothing(tmp_path):
+    source = folder(tmp_path / "in", {"a.py": RIGHT, "b.py": TILED})
+    command = [*GRADER, "batch", "02", source, "--out", tmp_path / "out", *TRUST]
+    with subprocess.Popen(command, cwd=ROOT, process_group=0, stderr=subprocess.PIPE) as running:
+        parent = psutil.Process(running.pid)
+        # Beside the workers' server and multiprocessing's tracker, there is a judge.
+        wait_until(lambda: any(one.cpu_times().user > 0.03 for one in parent.children()[2:]))
+        os.killpg(running.pid, signal.SIGINT)
+        assert (running.stderr.read(), running.wait()) == (b"", 130)
+
+
 @pytest.mark.slow
 def test_a_fault_of_ours_leaves_the_score_empty_and_mending_it_regrades(checkout, tmp_path):
     def rows():

@@ -17,12 +17,15 @@ MISHAPS = {
     "crash": f"if {SECOND}: import ctypes; ctypes.string_at(0)",
     "stale": "k = vars(np).setdefault('seen', {}).setdefault(id(k), (k, k.copy()))[1]",
     "print": f"if {REFILLED}: print('here'); scale = 1",
+    "raw print": f"import sys; sys.__stdout__.buffer.write(b'%r ' % scale)\n"
+    f"    if {REFILLED}: scale = 1",
     "write": f"if {REFILLED}: k *= 2; k = k / 2",
     "exception": f"if {REFILLED}: raise ValueError('no')",
     "unwritten": f"if {SECOND}: raise NotImplementedError",
     "huge results": "return np.zeros(2**20), np.zeros(2**20)",
     "long lists": "return [2**100] * 9000, [0.5] * 9000",
-    "hang": f"while {REFILLED}: pass",
+    "hang after a slow start": "import time; time.sleep(vars(np).get('pause', 0.6)); np.pause = 0\n"
+    f"    while {REFILLED}: pass",
 }
 
 
@@ -33,6 +36,7 @@ def test_a_mishap_in_a_later_call_is_told_as_if_the_calls_came_singly(grade, mis
     together, singly = grade("02", source), grade("02", source, command=ONE_BY_ONE)
     assert together.report["verdict"] != "pass"
     assert together.text == singly.text
+    assert together.rows["attention-scale"] == singly.rows["attention-scale"]
 
 
 def test_a_crash_is_blamed_on_the_call_that_crashed(grade):

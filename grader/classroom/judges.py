@@ -3,18 +3,19 @@
 import gc
 import multiprocessing
 import os
-import signal
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple
 
 from grader.classroom.choice import Choice, NoMark
 from grader.classroom.results import Record, Results
 from grader.core.errors import GraderFault
+from grader.core.exits import ctrl_c_held_back
 from grader.core.result import Report
 from grader.core.submission import Submission
 from grader.grading import course
@@ -92,7 +93,8 @@ class _Judge:
         context = multiprocessing.get_context("spawn")  # torch and Metal do not survive a fork
         self.line, theirs = context.Pipe()
         self._process = context.Process(target=_work, args=(self._panel, theirs), daemon=True)
-        with theirs:
+        resource_tracker.ensure_running()  # now, since starting it lets Ctrl-C through again
+        with theirs, ctrl_c_held_back():  # this process decides what it means
             self._process.start()
 
     def take(self, job: Job) -> None:
@@ -116,7 +118,6 @@ class _Judge:
 
 
 def _work(panel: Panel, line: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(Exception):  # the first job meets it again, and reports it
         _equipment(panel)

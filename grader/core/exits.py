@@ -4,9 +4,10 @@ import errno
 import io
 import os
 import select
+import signal
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from grader.core.errors import UsageError
 
@@ -37,6 +38,16 @@ def run_command(name: str, command: Callable[[], int]) -> int:
         return WRONG_USAGE
     finally:
         _drop_unwritable_output()
+
+
+@contextmanager
+def ctrl_c_held_back() -> Iterator[None]:
+    """It arrives afterwards. A process that is started meanwhile never gets one."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def lack_of_room(error: BaseException | None) -> OSError | None:

@@ -184,7 +184,9 @@ class Exam:
 def _reading_for_diagnosis(row: Row) -> Iterator[object]:
     yield import_module("grader.diagnosis.findings")
     for one in row.evidence.observations:
-        yield one.answer.effects, one.problem and one.answer.details
+        yield one.answer.effects
+        if one.problem:
+            yield one.answer.details
 
 
 @cache

@@ -45,7 +45,7 @@ class SharedArguments:
         _enlarge(self.file)
         self._memory = mmap.mmap(self.file.fileno(), 0)
         self.used, self._prepared = ALIGNMENT, 0  # PROGRESS comes first
-        self._previous = self.latest = Loan()
+        self._previous = self._latest = Loan()
 
     @property
     def progress(self) -> int:
@@ -54,13 +54,17 @@ class SharedArguments:
 
     def begin_call(self, *, is_queued: bool) -> Loan:
         """is_queued: whether the call before this one is still to be made"""
-        self._previous, self.latest = self.latest, Loan(is_queued)
-        return self.latest
+        self._previous, self._latest = self._latest, Loan(is_queued)
+        return self._latest
+
+    def go_on_from(self, loan: Loan) -> None:
+        """The calls that were queued after it have not been made, so the next refills this one."""
+        self._latest = loan
 
     def place(self, parameter: str, array: np.ndarray, *, refill: bool) -> Place:
         """Lays the array out as the check has it. With `refill`, it takes the place of the
         previous call's argument of that name and shape, as a real KV cache would."""
-        loan, refill = self.latest, refill and array.flags.c_contiguous
+        loan, refill = self._latest, refill and array.flags.c_contiguous
         offset, view = self._previous.places.get(parameter, (0, None)) if refill else (0, None)
         if view is None or view.shape != array.shape or view.dtype != array.dtype:
             offset, view = self._allocate(array)

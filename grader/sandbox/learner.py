@@ -11,7 +11,7 @@ import numpy as np
 from grader.core import limits, values, wire
 from grader.core.call import Call
 from grader.core.exercise import Exercise
-from grader.core.learner import Expression, Learner, Recording, Reply
+from grader.core.learner import Learner, Recording, Reply
 from grader.core.result import Frame, Problem
 from grader.core.submission import Submission
 from grader.core.text import one_line
@@ -21,6 +21,7 @@ from grader.sandbox.launcher import Launcher
 from grader.sandbox.lending import received
 from grader.sandbox.loading import Loader
 from grader.sandbox.meter import MemoryWatch, cpu_seconds
+from grader.sandbox.recording import read_recording
 
 LONGEST_SERIES = 64
 SMALL_CALL_BYTES = 2**18
@@ -69,24 +70,25 @@ class SandboxedLearner(Learner):
         while call not in self._answered:  # twice, if the worker is lost in a later call
             self._answered |= self._attempt(call)
         outcome = self._answered.pop(call)
-        cause = outcome.cause if isinstance(outcome, Problem) else None
-        self.causes[call] = cause.id if cause else ""
+        self.causes[call] = ""
+        if isinstance(outcome, Problem):
+            self._take_note_of(call, outcome)  # only now, or it would bear on the calls before it
         return outcome
+
+    def _take_note_of(self, call: Call, problem: Problem) -> None:
+        self.causes[call] = problem.cause.id if problem.cause else ""
+        self._timeouts[call.exercise.name] += problem.status == "timeout"
+        if problem.may_be_chance:
+            self.close()  # what this call still holds would starve the other functions
 
     def _attempt(self, call: Call) -> dict[Call, Reply | Problem]:
         if problem := self._unavailable(call):
             return {call: problem}
         if call.measure == "memory":
-            outcomes = {call: self._measuring_memory(call)}
-        elif call.measure == "time":
-            outcomes = {call: self._measuring_time(call)}
-        else:
-            outcomes = self._make(self._series_from(call))
-        if isinstance(last := [*outcomes.values()][-1], Problem):
-            self._timeouts[call.exercise.name] += last.status == "timeout"
-            if last.may_be_chance:
-                self.close()  # what this call still holds would starve the other functions
-        return outcomes
+            return {call: self._measuring_memory(call)}
+        if call.measure == "time":
+            return {call: self._measuring_time(call)}
+        return self._make_series(self._series_from(call))
 
     def _series_from(self, call: Call) -> list[Call]:
         """With the small calls that come next, since a round trip takes longer than they do."""
@@ -98,9 +100,10 @@ class SandboxedLearner(Learner):
     def record(self, call: Call) -> Recording | None:
         if self._unavailable(call):
             return None
+        read = partial(read_recording, self._connection.listing)
         for one in (*call.history, call):
             order, _ = self._connection.worker.lender.order(one)
-            outcome = self._connection.ask("record", order, limits.CALL_SECONDS, self._recording)
+            outcome = self._connection.ask("record", order, limits.CALL_SECONDS, read)
             if isinstance(outcome, Problem):
                 return None
         return outcome if isinstance(outcome, Recording) else None
@@ -110,19 +113,24 @@ class SandboxedLearner(Learner):
             self._loader.load()
         return self._loader.problem or self._loader.why_missing(call)
 
-    def _make(self, calls: list[Call]) -> dict[Call, Reply | Problem]:
+    def _make(self, call: Call) -> Reply | Problem:
+        return self._make_series([call])[call]
+
+    def _make_series(self, calls: list[Call]) -> dict[Call, Reply | Problem]:
         connection, worker = self._connection, self._connection.worker
         lent = [worker.lender.order(call, is_queued=call is not calls[0]) for call in calls]
-        orders, replies = [order for order, _ in lent], [partial(self._reply, one) for one in calls]
+        orders, loans = zip(*lent, strict=True)
+        replies = [partial(self._reply, call) for call in calls]
         answers = connection.ask_in_a_row("call", orders, self._seconds(calls[0]), replies)
-        if len(answers) < len(calls):  # the others go singly, or they would be lent over and over
-            self._expected, worker.shared.latest = [], lent[max(answers)][1]
         outcomes, last = {}, max(answers)
+        if len(answers) < len(calls):
+            worker.shared.go_on_from(loans[last])
+            self._expected = []  # the others go singly, or they would be lent over and over
         for index, outcome in answers.items():
             printed = connection.printed if index == last else ""
             if isinstance(outcome, Problem):
                 outcome = replace(outcome, call=calls[index], printed=printed)
-            elif (changed := lent[index][1].changed()) or printed:
+            elif (changed := loans[index].changed()) or printed:
                 changed = list(dict.fromkeys([*changed, *outcome.changed]))
                 outcome = outcome._replace(changed=tuple(changed), printed=printed)
             outcomes[calls[index]] = outcome
@@ -130,7 +138,9 @@ class SandboxedLearner(Learner):
 
     def _measuring_time(self, call: Call) -> Reply | Problem:
         pid = self._connection.worker.pid
-        before, outcome, after = cpu_seconds(pid), self._make([call])[call], cpu_seconds(pid)
+        before = cpu_seconds(pid)
+        outcome = self._make(call)
+        after = cpu_seconds(pid)
         if isinstance(outcome, Problem) or before is None or after is None:
             return outcome
         return outcome._replace(measured=after - before)
@@ -148,13 +158,10 @@ class SandboxedLearner(Learner):
             if self._loader.problem or self._connection.worker is not worker:
                 return self._loader.problem or incidents.WORKER_REPLACED
             for earlier in call.history:
-                if (
-                    isinstance(outcome := self._make([earlier])[earlier], Problem)
-                    and not outcome.raised
-                ):
+                if isinstance(outcome := self._make(earlier), Problem) and not outcome.raised:
                     return outcome
         watch.forget_peak()
-        if isinstance(reply := self._make([call])[call], Problem):
+        if isinstance(reply := self._make(call), Problem):
             return reply
         if (peak := watch.peak()) is None:
             peak = watch.beyond_start(self._connection.close())
@@ -185,27 +192,6 @@ class SandboxedLearner(Learner):
             overwritten=tuple(name for name in message["overwritten"] if name in self._exercises),
             measured=_amount(message["measured"]) if call.measure in ("steps", "speed") else None,
         )
-
-    def _recording(self, message: wire.Message) -> Recording | None:
-        if "raised" in message:
-            return None
-        listing, count = self._connection.listing, len(message["expressions"])
-        ran = {int(line): listing.frame(int(line), "") for line in message["lines"]}
-        expressions = tuple(
-            Expression(
-                ran[int(line)],
-                one_line(text, 100),
-                tuple(array for array in arrays if isinstance(array, np.ndarray)),
-                order,
-                tuple(source for source in map(int, sources) if 0 <= source < count),
-            )
-            for order, (line, text, arrays, sources) in enumerate(message["expressions"])
-        )
-        operands = tuple(
-            (one_line(text, 50), tuple(map(int, shape[:32]))) for text, shape in message["operands"]
-        )
-        results, failed_at = tuple(message["results"]), int(message["failed_at"])
-        return Recording(expressions, tuple(ran.values()), results, failed_at, operands[:6])
 
 
 def _is_small(call: Call) -> bool:

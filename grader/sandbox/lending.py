@@ -34,9 +34,19 @@ class Lender:
                 placed[name] = self._shared.place(name, value, refill=not on_objects)
             else:
                 packed[name] = values.pack(value, partial(self._lend, name))
-        name, target = call.exercise.name, call.target.number if call.target else 0
-        arguments = given, placed, packed, loan.swaps, len(call.args)
-        return Order(name, call.method, target, on_objects, *arguments, call.measure), loan
+        order = Order(
+            name=call.exercise.name,
+            method=call.method,
+            target=call.target.number if call.target else 0,
+            on_objects=on_objects,
+            given=given,
+            placed=placed,
+            packed=packed,
+            swaps=loan.swaps,
+            positional=len(call.args),
+            measure=call.measure,
+        )
+        return order, loan
 
     def _lend(self, parameter: str | None, leaf: Any) -> Any:
         """Without a parameter, an array travels in the message itself."""

@@ -90,9 +90,8 @@ class Exchange:
             room -= array.nbytes
             return array.copy()
 
-        if (
-            items := _weight(value, limits.RESULT_ITEMS, values.DEEPEST // 2)
-        ) > limits.RESULT_ITEMS:
+        items = _weight(value, limits.RESULT_ITEMS, values.DEEPEST // 2)
+        if items > limits.RESULT_ITEMS:
             return {"type": f"very large {type(value).__name__}"}
         tree = values.pack(value, leaf)
         self.result_bytes += limits.RESULT_BYTES - room + ITEM_BYTES * items

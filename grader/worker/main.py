@@ -1,7 +1,6 @@
 """The life of a worker: it greets the judge, then answers until the judge hangs up."""
 
 import faulthandler
-import io
 import os
 import sys
 import time
@@ -13,32 +12,13 @@ from grader.core.protocol import FILE_NAME, LAST_WORDS, WHERE_SIGNAL
 from grader.worker.backends import NumpyBackend
 from grader.worker.calls import Worker
 from grader.worker.channel import Channel
+from grader.worker.output import CappedBytes, CappedText
 
+STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
 SERIES_SECONDS = 0.04
 SERIES_BYTES = 2**18
 
 _exit = os._exit
-
-
-class CappedOutput(io.TextIOBase):
-    """Passes on the first prints of each call at once, so that they survive a crash."""
-
-    encoding = "utf-8"
-
-    def __init__(self) -> None:
-        self.room = 0
-        self.buffer = sys.stdout.buffer
-
-    def write(self, text: str) -> int:
-        if self.room >= 0:
-            self.room -= os.write(1, text[: self.room + 1].encode(errors="replace"))
-        return len(text)
-
-    def fileno(self) -> int:
-        return 1
-
-    def reconfigure(self, **settings: Any) -> None:
-        """Scripts call this on sys.stdout; the settings here are fixed."""
 
 
 def _exit_saying_where(status: int) -> NoReturn:
@@ -53,7 +33,8 @@ def serve(backend: NumpyBackend, protection: str) -> NoReturn:
     faulthandler.register(WHERE_SIGNAL, LAST_WORDS)
     os._exit = _exit_saying_where
     sys.argv = [FILE_NAME]
-    sys.stdout = sys.stderr = output = CappedOutput()
+    output = CappedBytes()
+    vars(sys).update(dict.fromkeys(STREAMS, CappedText(output)))
     warnings.simplefilter("always", RuntimeWarning)  # each failing call shows its own overflow
     channel.send({"sandbox": protection, "device": backend.device})
     while request := channel.receive():
@@ -63,7 +44,7 @@ def serve(backend: NumpyBackend, protection: str) -> NoReturn:
 
 
 def _answer_in_a_row(
-    worker: Worker, action: str, series: list[tuple[Any, ...]], output: CappedOutput
+    worker: Worker, action: str, series: list[tuple[Any, ...]], output: CappedBytes
 ) -> list[wire.Message]:
     """It may stop early. The judge decides what follows an exception, has to know which call
     printed, and allows the whole series only the time and the size of one reply."""
