@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+lazy import torch
+lazy import transformers
 
 from engine.assembly import Engine
 from engine.batching.loop import Loop
@@ -21,9 +23,8 @@ from engine.readiness import take_inventory
 from engine.request import Request
 from engine.sampler import Sampler
 from grader.core import limits
+lazy from bench import llama
 
-Name = TypeVar("Name")
-Figure = TypeVar("Figure")
 Chooser = Callable[[np.ndarray], int]
 # Takes a prompt and a number of tokens. Returns the seconds of each; the first has the prefill.
 Contender = Callable[[list[int], int, Chooser], list[float]]
@@ -38,12 +39,12 @@ def load(name: str, model: str, gguf: Path) -> Contender:
         return partial(_our_loop, engine(model, name))
     if name == TRANSFORMERS:
         return partial(_bare_loop, _transformers(model))
-    from bench import llama
-
     return partial(_bare_loop, llama.Context(gguf, THREADS, flash=name == LLAMA_FLASH).forward)
 
 
-def in_turns(runs: Mapping[Name, Callable[[], Figure]], rounds: int) -> dict[Name, list[Figure]]:
+def in_turns[Name, Figure](
+    runs: Mapping[Name, Callable[[], Figure]], rounds: int
+) -> dict[Name, list[Figure]]:
     """What each gives in each round. They take turns, so that a busy moment costs all alike."""
     figures: dict[Name, list[Figure]] = {name: [] for name in runs}
     for _ in range(rounds):
@@ -74,9 +75,6 @@ def _our_loop(engine: Engine, ids: list[int], tokens: int, choose: Chooser) -> l
 
 
 def _transformers(name: str) -> Callable[[list[int], int], np.ndarray]:
-    import torch
-    import transformers
-
     torch.set_num_threads(THREADS)
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32")

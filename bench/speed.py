@@ -20,6 +20,8 @@ from engine.architecture import DEFAULT_MODEL
 from grader.core.exits import run_command
 from grader.core.options import Parser
 from grader.core.paths import COURSE
+lazy from bench import decode as decoding
+lazy from bench import serving
 
 ROUNDS = 7
 CLASS_SIZES = (300, 3000)
@@ -141,15 +143,11 @@ def batch(scratch: Path) -> None:
 
 
 def decode(scratch: Path, model: str) -> None:
-    from bench.decode import compare  # last: a child's peak memory would start from torch's here
-
-    compare(model, scratch, lambda command: measure(command, "tokens/s").mib)
+    decoding.compare(model, scratch, lambda command: measure(command, "tokens/s").mib)
 
 
 def serve(scratch: Path, model: str, draft: str | None) -> None:
-    from bench.serving import compare
-
-    compare(model, draft, scratch)
+    serving.compare(model, draft, scratch)
 
 
 def main() -> int:
@@ -161,6 +159,7 @@ def main() -> int:
     parser.add_argument("--model", default=DEFAULT_MODEL, help="the one to decode with")
     options = parser.parse_args()
     parts: dict[str, Callable[[Path], None]] = {"grade": grade, "batch": batch}
+    # Last, or a child's peak memory would start from that of torch in this process.
     parts["decode"] = partial(decode, model=options.model)
     parts["serve"] = partial(serve, model=options.model, draft=options.draft)
     for name in ("MAKEFLAGS", "ONLY", "MOD", "SEED"):  # they are not meant for the timed commands

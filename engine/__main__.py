@@ -7,6 +7,8 @@ from collections.abc import Set
 from engine import parts
 from engine.options import parse, run_on_a_model
 from engine.readiness import take_inventory
+lazy from engine import commands  # the packages of these two are installed only after the check
+lazy from engine.api.server import serve
 
 
 def what_it_takes(options: argparse.Namespace) -> tuple[str, Set[str], Set[str]]:
@@ -36,14 +38,9 @@ def run(options: argparse.Namespace) -> None:
     inventory = take_inventory(options.use, options.track, wanted, needed, subject)
     if options.check:
         return
-    # Their packages are installed only after the check.
     if options.command == "serve":
-        from engine.api.server import serve
-
         serve(options, inventory)
     else:
-        from engine import commands
-
         (commands.chat if options.command == "chat" else commands.generate)(options, inventory)
 
 

@@ -19,6 +19,7 @@ from engine.model import Layer, Linear, Model, Weights
 from engine.rope import ORIGINAL_CONTEXT, read_rope
 from engine.settings import number, section
 from grader.core.errors import UsageError
+lazy from engine.hub import download
 
 Keep = Callable[[np.ndarray], Weights]
 
@@ -99,7 +100,7 @@ class Checkpoint:
         except SafetensorError as error:
             raise Unsupported(f"its weights are damaged: {error}") from None
 
-    def _assemble(self, tensors: "Tensors", keep: Keep) -> Model:
+    def _assemble(self, tensors: Tensors, keep: Keep) -> Model:
         shape, take = self.shape, tensors.take
         projections = {one.name: one for one in arithmetic.layer_projections(shape)}
 
@@ -141,8 +142,6 @@ class Checkpoint:
     def _fetch(self, *patterns: str) -> Path:
         if (folder := Path(self._name).expanduser()).is_dir():
             return folder
-        from engine.hub import download
-
         return download(self._name, patterns)
 
 

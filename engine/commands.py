@@ -53,7 +53,7 @@ def chat(options: Namespace, inventory: Inventory) -> None:
         Speaker(options, inventory, checkpoint, len(prompt) + options.tokens).reply(prompt)
 
 
-def converse(speaker: "Speaker", checkpoint: Checkpoint, template: ChatTemplate) -> None:
+def converse(speaker: Speaker, checkpoint: Checkpoint, template: ChatTemplate) -> None:
     messages: list[Message] = []
     for line in _typed_lines():
         asked = [*messages, {"role": "user", "content": line}]

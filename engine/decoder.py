@@ -12,6 +12,7 @@ from engine.int8 import BLAS_ROWS
 from engine.model import Layer, Linear, Model, Weights
 from engine.parts import ArrayFunction, Parts
 from grader.core.errors import UsageError
+lazy from engine.torch_block import block
 
 Attend = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 Integers = list[int] | np.ndarray
@@ -163,6 +164,4 @@ def _of_any_rank(fused_norm: ArrayFunction) -> ArrayFunction:
 
 
 def _block_in_torch() -> ArrayFunction:
-    from engine.torch_block import block  # torch takes a second or two to import
-
     return block

@@ -19,6 +19,10 @@ from grader.core.exits import lack_of_room
 SHARD = re.compile(r"(?P<stem>.+)-\d{5}-of-(?P<count>\d{5})\.safetensors")
 ESSENTIAL = ("config.json", "tokenizer.json")  # a model may lack any other small file
 
+# The hub's client fails on a time-out of some weeks, which people set to mean "none".
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 86_400)
+constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, 86_400)
+
 
 def download(name: str, patterns: Sequence[str]) -> Path:
     """The folder with these files. Other programs fill the same cache, often only in part."""

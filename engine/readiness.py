@@ -56,7 +56,7 @@ class Inventory:
             by_file.setdefault(part.path, []).append(part.exercise)
         return [f"{path}: {listed(names)}" for path, names in by_file.items()]
 
-    def without(self, parts: Set[str]) -> "Inventory":
+    def without(self, parts: Set[str]) -> Inventory:
         return Inventory({k: v for k, v in self.found.items() if k not in parts}, self.awaited)
 
     def until(self, part: str) -> str:

@@ -17,6 +17,7 @@ from grader.worker.imports import ImportRule
 from grader.worker.libraries import BACKENDS
 from grader.worker.program import Program
 from grader.worker.source import read_cells
+lazy from engine.compiling import WithNumba
 
 NUMPY = "numpy"
 
@@ -60,8 +61,6 @@ class Track:
 def _with_numba(file: Submission) -> ImportRule:
     if not find_spec("numba"):
         raise UsageError("Numba is not installed; `make generate QUANT=int8` installs it")
-    from engine.compiling import WithNumba  # float32 never needs it
-
     return WithNumba(file)
 
 

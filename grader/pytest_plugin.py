@@ -1,6 +1,7 @@
 """Makes each check a pytest item: `pytest modules/02-attention --submission=FILE`.
 
 pytest loads this file in every run, so the grader is imported only once a module is collected.
+A `lazy import` would not do, since pytest reads every name of a plugin.
 """
 
 from collections.abc import Iterator
@@ -37,7 +38,7 @@ def pytest_json_runtest_metadata(item: pytest.Item, call: pytest.CallInfo[None])
 
 class ModuleChecks(pytest.File):
     @cached_property
-    def assignment(self) -> "Assignment":
+    def assignment(self) -> Assignment:
         from grader.grading import course
 
         return course.load(self.path.parent.name, self.config.option.track)
@@ -47,7 +48,7 @@ class ModuleChecks(pytest.File):
             yield CheckItem.from_parent(self, name=check.id)
 
     @cached_property
-    def report(self) -> "Report":
+    def report(self) -> Report:
         """One run serves all items, so that they show just what `make grade` shows."""
         from grader.core.submission import Submission
         from grader.grading.exam import Exam

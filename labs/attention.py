@@ -7,6 +7,7 @@ from engine.options import about_the_files, run_on_a_model
 from grader.core.options import Parser
 from labs import attention_trials
 from labs.graded import graded_file
+lazy from labs import attention_report, plots  # installed only after the check
 
 
 def run(options: argparse.Namespace) -> None:
@@ -14,8 +15,6 @@ def run(options: argparse.Namespace) -> None:
     flash = graded_file("07", options.use).flash_attention
     if options.check:
         return
-    from labs import attention_report, plots  # installed only after the check
-
     curves = {
         "plain": attention_trials.run(lambda q, k, v: plain(q[None], k[None], v[None])[0]),
         "flash": attention_trials.run(lambda q, k, v: flash(q, k, v, 0)[0]),

@@ -10,14 +10,13 @@ from grader.core.options import Parser
 from grader.core.text import one_line
 from labs.formats import quantised_formats
 from labs.graded import graded_file
+lazy from labs import plots, quantise_report, quantise_trials  # installed only after the check
 
 
 def run(options: argparse.Namespace) -> None:
     formats = quantised_formats(graded_file("05", options.use))
     parts = take_inventory(options.use, wanted=ESSENTIAL | {"block"}).parts
     if not options.check:
-        from labs import plots, quantise_report, quantise_trials  # installed only after the check
-
         trials = quantise_trials.run(options.model, parts, formats)
         print(quantise_report.as_table(one_line(options.model), trials))
         plots.save_plot(quantise_report.as_plot(trials), "quantise.png")

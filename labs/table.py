@@ -8,7 +8,7 @@ def table(title: str, rows: Sequence[Sequence[str]], note: str = "") -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [title]
     for label, *figures in rows:
-        cells = [label.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]
+        cells = [label.ljust(widths[0]), *map(str.rjust, figures, widths[1:], strict=True)]
         lines.append(f"  {'  '.join(cells)}".rstrip())
     lines += [f"  {line}" for line in note.splitlines()]
     return "\n".join(lines)

@@ -19,7 +19,7 @@ class Measurement:
     blas_seconds: float
     largest_difference: float
 
-    def baseline(self, label: str) -> "Measurement":
+    def baseline(self, label: str) -> Measurement:
         """The np.matmul side of this measurement, as a row of its own."""
         return replace(self, label=label, seconds=self.blas_seconds, largest_difference=0.0)
 

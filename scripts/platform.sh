@@ -29,26 +29,25 @@ check_machine() {
 }
 
 holds_for() { "$1" -c "import platform, sys; sys.exit(not ($2))" 2>/dev/null; }
-is_too_new() { holds_for "$1" "sys.version_info >= (3, 15)"; }
+is_new_enough() { holds_for "$1" "sys.version_info >= (3, 15)"; }
+is_too_new() { holds_for "$1" "sys.version_info >= (3, 16)"; }
 is_for_intel() { [ "$(uname -s)" = Darwin ] && holds_for "$1" "platform.machine() != 'arm64'"; }
 
 # Prints what speaks against a Python, if anything does.
 objection_to() {
     if ! version="$("$1" --version 2>&1)"; then
-        echo "this course needs Python 3.11 or later, and found no $1."
-    elif ! holds_for "$1" "sys.version_info >= (3, 11)"; then
-        echo "this course needs Python 3.11 or later, and found $version."
+        echo "this course needs Python 3.15 or later, and found no $1."
+    elif ! is_new_enough "$1"; then
+        echo "this course needs Python 3.15 or later, and found $version."
     elif is_for_intel "$1"; then
         echo "$1 is built for Intel Macs, and torch needs a Python for Apple Silicon."
-    elif [ "$(uname -s)" = Darwin ] && is_too_new "$1"; then
-        echo "on macOS the course's torch needs Python 3.11 to 3.14, and found $version."
     fi
 }
 
 # Prints the name of the Python to use: PYTHON, or else the best one on the PATH.
 choose_python() {
     if [ -z "${PYTHON:-}" ]; then
-        for python in python3 python3.13 python3.12 python3.11 python3.14; do
+        for python in python3 python3.15; do
             if [ -z "$(objection_to "$python")" ] && ! is_too_new "$python" &&
                 "$python" -c 'import ensurepip' 2>/dev/null; then  # Debian ships it apart
                 echo "$python"
@@ -58,6 +57,6 @@ choose_python() {
     fi
     objection="$(objection_to "${PYTHON:-python3}")"
     [ -z "$objection" ] ||
-        fail "$objection Install Python 3.13, or name one: make PYTHON=/path/to/python3.13"
+        fail "$objection Install Python 3.15, or name one: make PYTHON=/path/to/python3.15"
     echo "${PYTHON:-python3}"
 }

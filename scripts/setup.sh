@@ -63,14 +63,16 @@ pip_install() {
     .venv/bin/python -m pip install -qq --disable-pip-version-check -c constraints.txt "$@"
 }
 
-# On Linux, plain torch brings gigabytes of CUDA.
+# On Linux, plain torch brings gigabytes of CUDA, so it is the last resort.
 install_cpu_torch() {
     [ "$(uname -s)" = Linux ] || return 0
     torch="$(grep '^torch==' constraints.txt)+cpu"
-    pip_install "$torch" 2>/dev/null && return
-    status=$?
-    [ $status -lt 128 ] || return $status  # killed, perhaps with half of torch in place
-    pip_install "$torch" --index-url https://download.pytorch.org/whl/cpu
+    for index in "" --index-url=https://download.pytorch.org/whl/cpu; do
+        pip_install "$torch" ${index:+"$index"} 2>/dev/null && return
+        status=$?
+        [ $status -lt 128 ] || return $status  # killed, perhaps with half of torch in place
+    done
+    echo "torch for the CPU is out of reach. Trying the one with CUDA, which takes 6 GB." >&2
 }
 
 # Many containers keep Python from storing bytecode, and the first files that a grading imports
@@ -97,7 +99,8 @@ add() {
     fi
     free_kb="$(df -Pk .venv | awk 'NR == 2 { print $4 }')"
     [ "$free_kb" -gt 200000 ] ||
-        fail "the disk is full. Set-up needs about 2 GB; make room, then run the command again."
+        fail "the disk is full. Set-up needs about 2 GB, or 7 with CUDA." \
+            "Make room, then run the command again."
     rm .venv/.installing  # pip ended by itself and had room, so it left nothing half written
     explain_failure "$1"
 }
@@ -107,7 +110,7 @@ explain_failure() {
         fail "MLX did not install. It needs a network, and macOS 14 or glibc 2.35: see .venv/mlx.log"
     ! is_too_new .venv/bin/python ||
         fail "the $1 packages did not install, and may not exist for $(.venv/bin/python --version)." \
-            "Install Python 3.13, then run: make setup PYTHON=python3.13"
+            "Install Python 3.15, then run: make setup PYTHON=python3.15"
     fail "the $1 packages did not install, for the reason above." \
         "If that is the network, run the command again once it is back."
 }

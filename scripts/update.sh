@@ -8,6 +8,6 @@ fail() { echo "update: $*" >&2; exit 2; }
 . "$course/scripts/platform.sh"
 
 python=.venv/bin/python
-holds_for "$python" "sys.version_info >= (3, 11)" || python="$(choose_python)"
+is_new_enough "$python" || python="$(choose_python)"
 # -S: no installed package is needed. -B: on a full disk Python would leave half a .pyc.
 PYTHONPATH="$course" exec "$python" -P -S -B -m grader.publishing.update "$@"

@@ -86,7 +86,7 @@ def test_a_file_that_does_not_parse_is_explained(tmp_path):
 
 @pytest.mark.slow
 def test_ctrl_c_finds_an_endless_loop(tmp_path):
-    source = with_first_line("print('looping', flush=True)\n    while x.size: turn = 1")
+    source = with_first_line("print('looping', flush=True)\n    while x.size:\n        turn = 1")
     command = [*GRADER, "debug", "01", write(tmp_path / "ops.py", source), "--only=rms-norm-3d"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=ROOT, **pipes) as process:
@@ -97,7 +97,7 @@ def test_ctrl_c_finds_an_endless_loop(tmp_path):
             text = process.communicate("n\nq\n", timeout=60)[0]
         finally:
             process.kill()
-    assert "-> while x.size" in text and process.returncode == 0
+    assert "-> while x.size" in text and "-> turn = 1" in text and process.returncode == 0
 
 
 def test_a_notebook_file_lists_its_code(debug):

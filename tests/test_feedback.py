@@ -93,7 +93,7 @@ def test_a_confirmed_pattern_is_told(grade, ending, clue):
 def test_no_clue_is_a_coincidence(grade, module, name, clues):
     lines = grade(module, sample(module, f"wrong-{name}")).text.splitlines()
     told = [line.removeprefix("- ") for line in lines if line.startswith("- ")]
-    assert len(told) == len(clues) and all(map(str.startswith, told, clues))
+    assert all(map(str.startswith, told, clues, strict=True))
 
 
 def test_an_exception_shows_the_shapes_of_its_operands(grade):

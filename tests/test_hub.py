@@ -67,6 +67,7 @@ def cached(cache, files):
 def fetch(hub, cache, offline=0):
     env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "NO_PROXY": "127.0.0.1"}
     env |= {"HF_HOME": cache, "HF_HUB_CACHE": cache, "HF_HUB_OFFLINE": offline}
+    env |= {"HF_HUB_ETAG_TIMEOUT": 10**9, "HF_HUB_DOWNLOAD_TIMEOUT": 10**9}  # as good as none
     return run(sys.executable, "-c", FETCH, env=env)
 
 

@@ -35,6 +35,7 @@ case "$1 $2" in
         while [ -e hold ]; do sleep 0.02; done
         [ ! -e interrupt ] || kill $PPID
         [ ! -e out-of-memory ] || kill -9 $$
+        case "$*" in *+cpu*) [ ! -e only-cuda ] || exit 1 ;; esac
         [ ! -e offline ] ;;
     *) exec "{real}" -Sc "import platform, sys
 sys.version, sys.version_info, sys._base_executable = '{version}', {parts}, '{path}'
@@ -57,7 +58,7 @@ class Machine:
         self.env = {"PATH": str(folder), "PYTHON": ""}
         self.script("uname", UNAME.format("Linux", "x86_64"))
         self.answers("getconf", "glibc 2.36")
-        self.python("python3", "3.12.1")
+        self.python("python3", "3.15.1")
 
     def script(self, name, text):
         write(self.folder / name, text).chmod(0o755)
@@ -152,11 +153,11 @@ def test_a_waiting_set_up_takes_over_from_a_killed_one(machine, checkout):
 
 
 def test_a_later_python_is_honoured_and_kept(machine):
-    machine.python("other", "3.13.2")
-    machine.python("old", "3.10.12")
-    assert machine.installs().startswith("3.12.1")
-    assert machine.installs("PYTHON=other").startswith("3.13.2")
-    assert "3.11 or later, and found Python 3.10.12" in refusal(machine.make("PYTHON=old"))
+    machine.python("other", "3.15.2")
+    machine.python("old", "3.14.8")
+    assert machine.installs().startswith("3.15.1")
+    assert machine.installs("PYTHON=other").startswith("3.15.2")
+    assert "3.15 or later, and found Python 3.14.8" in refusal(machine.make("PYTHON=old"))
     assert "found no absent" in refusal(machine.make("PYTHON=absent"))
     assert machine.installs("PYTHON=other") == machine.installs() == ""
 
@@ -165,26 +166,40 @@ def test_a_later_python_is_honoured_and_kept(machine):
 @pytest.mark.parametrize(
     ("version", "built_for", "says"),
     [
-        ("3.9.6", "arm64", "3.11 or later, and found Python 3.9.6"),
-        ("3.15.0", "arm64", "3.11 to 3.14, and found Python 3.15.0"),
-        ("3.12.1", "x86_64", "built for Intel"),
+        ("3.9.6", "arm64", "3.15 or later, and found Python 3.9.6"),
+        ("3.15.1", "x86_64", "built for Intel"),
     ],
 )
 def test_a_mac_passes_over_a_python_without_torch(machine, version, built_for, says):
     machine.become_a_mac()
     machine.python("python3", version, built_for)
     assert says in refusal(machine.make())
-    machine.python("python3.14", "3.14.1")
-    assert machine.installs().startswith("3.14.1")
+    machine.python("python3.15", "3.15.2")
+    assert machine.installs().startswith("3.15.2")
 
 
-def test_on_linux_a_newer_python_is_the_last_resort(machine, checkout):
+def test_a_newer_python_is_the_last_resort(machine, checkout):
     machine.python("python3", "3.16.0")
     write(checkout / "offline", "")
     assert "may not exist for Python 3.16.0" in refusal(machine.make())
     (checkout / "offline").unlink()
-    machine.python("python3.13", "3.13.2")
-    assert machine.installs().startswith("3.13.2")
+    machine.python("python3.15", "3.15.2")
+    assert machine.installs().startswith("3.15.2")
+
+
+def test_an_environment_of_an_older_python_is_replaced_after_an_update(machine, checkout):
+    machine.installs()
+    machine.python("old", "3.11.7")
+    shutil.copy(machine.folder / "old", checkout / ".venv/bin/python")
+    write(checkout / ".venv/.ready-base", "of the last release\n")
+    assert machine.installs().startswith("3.15.1")
+
+
+def test_torch_with_cuda_is_the_last_resort(machine, checkout):
+    write(checkout / "only-cuda", "")
+    done, installs = machine.make(), (checkout / "installs").read_text().splitlines()
+    assert done.returncode == 0 and "the one with CUDA" in done.stderr
+    assert ["+cpu" in line for line in installs] == [True, True, False]
 
 
 def test_a_machine_without_torch_is_told_why(machine, checkout):
@@ -272,12 +287,14 @@ def test_a_clone_with_autocrlf_has_the_same_bytes_and_so_has_what_it_builds(chec
 
 
 @pytest.mark.online
-def test_a_students_fresh_clone_sets_itself_up_with_torch_for_the_cpu(tmp_path):
+def test_a_students_fresh_clone_sets_itself_up_with_no_more_than_it_needs(tmp_path):
     ok(*GRADER, "publish", tmp_path / "course")
     commit_all(tmp_path / "course")
     git(tmp_path, "clone", "-qc", "core.autocrlf=true", "course", clone := tmp_path / "мой курс")
     write(clone / "starter/attention_numpy.py", solution("02"))
-    assert "Score: 100/100  PASS" in ok("make", "grade", "MOD=02", cwd=clone, timeout=1200)
+    done = run("make", "grade", "MOD=02", cwd=clone, timeout=1200)
+    assert "Score: 100/100  PASS" in done.stdout, done.stderr
     installed = " ".join(path.name for path in clone.glob(".venv/lib/*/site-packages/*-info"))
-    assert not any(name in installed for name in ("nvidia", "mlx", "transformers", "ruff"))
+    assert not any(name in installed for name in ("mlx", "transformers", "ruff"))
+    assert ("nvidia" in installed) == ("the one with CUDA" in done.stderr)
     assert git(clone, "status", "--porcelain") == " M starter/attention_numpy.py\n"

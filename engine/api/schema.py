@@ -1,6 +1,6 @@
 """The bodies that the API takes, and its errors. What it cannot honour is refused by name."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -24,8 +24,8 @@ NEUTRAL: dict[str, Any] = {
     "response_format": {"type": "text"},
 }
 
-T = TypeVar("T")
-Items = Annotated[list[T], Field(fail_fast=True)]  # or each of a long list's errors is described
+# Or each of a long list's errors is described.
+type Items[T] = Annotated[list[T], Field(fail_fast=True)]
 Count = Annotated[int, Field(ge=1, lt=2**31)]
 Stop = Annotated[str, Field(min_length=1, max_length=LONGEST_STOP)]
 

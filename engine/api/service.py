@@ -20,7 +20,7 @@ LEAST_TOP_P = 1e-9  # OpenAI allows 0, for the likeliest token alone
 class Answer:
     """The loop's thread writes it, and HTTP's reads it."""
 
-    def __init__(self, service: "Service", prompt: list[int], limit: int, body: Body) -> None:
+    def __init__(self, service: Service, prompt: list[int], limit: int, body: Body) -> None:
         parts = self._parts = service.loop.memory.decoder.parts
         temperature = body.temperature if body.temperature >= GREEDY_BELOW else 0
         seed = None if body.seed is None else body.seed % 2**64

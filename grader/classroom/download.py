@@ -23,7 +23,7 @@ def opened(source: Path) -> Iterator[Listing]:
         return
     try:
         archive = zipfile.ZipFile(source, metadata_encoding="utf-8")
-    except (zipfile.BadZipFile, NotImplementedError):
+    except zipfile.BadZipFile, NotImplementedError:
         raise UsageError(f"{source} is neither a folder nor a whole zip file") from None
     except UnicodeDecodeError:
         raise UsageError(

@@ -106,7 +106,7 @@ class _Judge:
     def outcome(self) -> Exception | None:
         try:
             error: Exception | None = self.line.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.stop()
             return GraderFault("the process that graded this file was killed")
         return error

@@ -4,6 +4,9 @@ import importlib
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
+lazy import shutil
+
+lazy import pytest
 
 from grader.core import paths
 from grader.core.errors import UsageError
@@ -16,6 +19,10 @@ from grader.grading.course import Assignment
 from grader.grading.exam import Exam
 from grader.grading.passes import LastScore
 from grader.report import advice, table
+lazy from grader.authoring.own_tests import OwnTests
+lazy from grader.commands.watching import saves
+lazy from grader.publishing.starters import is_untouched
+lazy from grader.report import screen
 
 RENDERERS = {"json": "as_json", "junit": "junit", "html": "page"}
 
@@ -31,11 +38,6 @@ def grade(args: Namespace) -> int:
 
 
 def watch(args: Namespace) -> int:
-    import shutil
-
-    from grader.commands.watching import saves
-    from grader.report import screen
-
     assignment = course.load(args.module, args.track)
     file = file_to_grade(assignment, args.file)
     exam = Exam(assignment, args.seed, args.only)
@@ -53,8 +55,6 @@ def watch(args: Namespace) -> int:
 
 
 def run_pytest(args: Namespace) -> int:
-    import pytest
-
     assignment = course.load(args.module, args.track)
     file = file_to_grade(assignment, args.file)
     options = [f"--submission={file}", f"--track={args.track}", f"--grader-seed={args.seed}"]
@@ -72,8 +72,6 @@ def my_tests(args: Namespace) -> int:
         raise UsageError(f"module {assignment.number} asks for no tests; name a file of yours")
     file = file_to_grade(assignment, args.file or assignment.starter.with_name(str(name)))
     reference = Exam(assignment).oracle.reference
-
-    from grader.authoring.own_tests import OwnTests  # only now is torch known to be there
 
     tests = OwnTests(assignment, file, reference)
     passed, complaint = tests.on_correct()
@@ -145,8 +143,6 @@ def _progress(args: Namespace) -> int:
 
 
 def _standing(assignment: Assignment, args: Namespace) -> Standing:
-    from grader.publishing.starters import is_untouched
-
     submission = Submission.read(file_to_grade(assignment, None))
     # An untouched starter needs no worker, nor the packages of a module that is far ahead.
     if is_untouched(submission.source):

@@ -24,6 +24,8 @@ from grader.report import advice, table
 from grader.sandbox.launcher import Launcher
 from grader.tutor import hints
 from grader.tutor.kernel import snapshot
+lazy from grader.commands.stuck import debug_submission
+lazy from grader.report import page
 
 JUDGE = (
     "import sys; sys.path.append(sys.argv.pop(1))\n"
@@ -46,8 +48,6 @@ def show(what: str, module: str | int, only: str | None, seed: int, track: str) 
 
 def debug(module: str | int, only: str | None, seed: int, track: str) -> None:
     """In the kernel throughout, since only the kernel can ask the notebook for a line."""
-    from grader.commands.stuck import debug_submission
-
     with _in_kernel(module, track) as (assignment, source), Launcher(track) as launcher:
         submission = Submission(advice.LIVE_NOTEBOOK, source)
         debug_submission(assignment, submission, Path(submission.path), launcher, seed, only)
@@ -72,8 +72,6 @@ def answer(args: Namespace) -> int:
     if args.what == "hint":
         shown = {"text/plain": hints.next_hint(exam, submission, args.launcher)}
     else:
-        from grader.report import page
-
         report = exam.grade(submission, args.launcher)
         html = page.fill("cell.html", report=report, table=table)
         shown = {"text/plain": table.render(report), "text/html": html}

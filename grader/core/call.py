@@ -26,7 +26,7 @@ class Call:
         kwargs: dict[str, Any],
         method: str = "",
         target: Handle | None = None,
-        history: tuple["Call", ...] = (),
+        history: tuple[Call, ...] = (),
         measure: Measure = "",
         origin: Origin = ("", 0),
     ) -> None:
@@ -49,7 +49,7 @@ class Call:
         return layout_of(self.exercise, self.method, self.named)
 
     @cached_property
-    def story(self) -> tuple["Call", ...]:
+    def story(self) -> tuple[Call, ...]:
         """The earlier calls on the same objects."""
         return tuple(call for call in self.history if call.objects & self.objects)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+lazy import fcntl  # Windows has none, and building a package imports this file
 
 from grader.core.errors import UsageError
 
@@ -58,8 +59,6 @@ def _blaming(path: Path) -> Iterator[None]:
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Makes the folder if need be, and keeps other commands from writing to it."""
-    import fcntl  # Windows has none, and building a package imports this file
-
     folder.mkdir(parents=True, exist_ok=True)
     lock = os.open(folder, os.O_RDONLY)
     try:

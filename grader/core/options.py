@@ -8,6 +8,7 @@ import sys
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, NoReturn
+lazy import difflib
 
 from grader.core.errors import UsageError
 
@@ -83,8 +84,6 @@ class Parser(argparse.ArgumentParser):
 
     def _refuse_if_misspelt(self, name: str, unset: Collection[str]) -> None:
         """With THRU= ignored, `make publish` would release the whole course."""
-        import difflib  # only now, since a warm grading counts its milliseconds
-
         for meant in difflib.get_close_matches(name.upper(), unset, 1, cutoff=0.7):
             self.error(f"there is no {name}=. Did you mean {meant}=?")
 

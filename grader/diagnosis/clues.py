@@ -103,7 +103,7 @@ def _earlier_twin(shown: Observation, observations: Sequence[Observation]) -> Ob
     for one in observations[: observations.index(shown)]:
         if one.problem or not one.outputs or not shown.outputs:
             continue
-        if all(map(np.array_equal, one.outputs, shown.outputs)) and one.is_telling:
+        if all(map(np.array_equal, one.outputs, shown.outputs, strict=False)) and one.is_telling:
             return one
     return None
 

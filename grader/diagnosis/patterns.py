@@ -25,7 +25,7 @@ class Traits(NamedTuple):
     kinds: dict[str, tuple[np.dtype, bool]]  # of each array: its type, and if it is contiguous
     magnitudes: dict[str, float]
 
-    def differences(self, other: "Traits") -> set[str] | None:
+    def differences(self, other: Traits) -> set[str] | None:
         """The amounts that differ; None if the arrays are unlike in any other way."""
         for name in self.kinds.keys() & other.kinds.keys():
             low, high = sorted((self.magnitudes[name], other.magnitudes[name]))

@@ -49,10 +49,10 @@ class Numbers:
         first = float(self.array.flat[0]) if self.array.size else 0.0
         return first.is_integer() and bool((self.array == first).all())
 
-    def equals(self, other: "Numbers") -> bool:
+    def equals(self, other: Numbers) -> bool:
         return self._resembles(other) and self._is_close(other.array)
 
-    def is_in(self, other: "Numbers") -> bool:
+    def is_in(self, other: Numbers) -> bool:
         """Whether the other has these numbers, with the axes merged, split or in another order."""
         if not self._resembles(other):
             return False
@@ -64,7 +64,7 @@ class Numbers:
         turned = map(value.transpose, itertools.permutations(range(value.ndim)))
         return any(one.shape == shape and self._is_close(one) for one in turned)
 
-    def _resembles(self, other: "Numbers") -> bool:
+    def _resembles(self, other: Numbers) -> bool:
         is_as_large = self.array.size == other.array.size
         return is_as_large and math.isclose(self._total, other._total, rel_tol=1e-3)
 

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from functools import cache, partial
-from importlib import import_module
 from importlib.util import find_spec
+lazy from importlib.metadata import version
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from grader.reference.cache import Oracle, torch_version
 from grader.reference.standin import StandIn
 from grader.sandbox.launcher import Launcher
 from grader.sandbox.learner import SandboxedLearner
+lazy from grader.diagnosis.findings import diagnose
 
 NO_FILE = Submission("", b"")
 OFFICIAL_TRIES = 2
@@ -163,8 +164,6 @@ class Exam:
 
     @np.errstate(all="ignore")
     def _diagnose(self, rows: list[Row], session: Session) -> tuple[Finding, ...]:
-        from grader.diagnosis.findings import diagnose  # a run that passes is quicker without it
-
         run_example = partial(self.run, session=session)
         inquiry = Inquiry(session, self.assignment.track, self.assignment.ladders, run_example)
         return diagnose(rows, inquiry, self.assignment.module.sections)
@@ -182,7 +181,7 @@ class Exam:
 
 
 def _reading_for_diagnosis(row: Row) -> Iterator[object]:
-    yield import_module("grader.diagnosis.findings")
+    yield diagnose  # which imports it
     for one in row.evidence.observations:
         yield one.answer.effects
         if one.problem:
@@ -198,7 +197,5 @@ def versions(library: str) -> dict[str, str | None]:
         "python": sys.version.partition(" ")[0],
     }
     if library not in found:
-        from importlib.metadata import version  # too slow an import for the NumPy track
-
         found[library] = version(library) if find_spec(library) else None
     return found

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from grader.core import paths
 from grader.core.files import fingerprint, read_quickly, write_atomically
@@ -17,8 +17,6 @@ from grader.core.result import Report, Standing
 from grader.core.submission import Submission
 from grader.grading.course import Assignment
 from grader.grading.exam import versions
-
-T = TypeVar("T")
 
 
 class _Memo:
@@ -28,7 +26,7 @@ class _Memo:
         key = [file.sha256, assignment.track, conditions(assignment, seed)]
         self._key = fingerprint(json.dumps(key).encode())
 
-    def _read(self, kind: str, rebuild: Callable[[Any], T]) -> T | None:
+    def _read[T](self, kind: str, rebuild: Callable[[Any], T]) -> T | None:
         """None if nothing is stored, or nothing that `rebuild` can use."""
         with suppress(OSError, ValueError, TypeError):
             return rebuild(json.loads(self._path(kind).read_bytes()))

@@ -4,12 +4,9 @@ import hashlib
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator, default_rng  # now: loaded lazily, it can swallow a Ctrl-C
-
-T = TypeVar("T")
 
 
 class Inputs:
@@ -52,7 +49,7 @@ class Inputs:
     def integer(self, low: int, high: int) -> int:
         return int(self.rng.integers(low, high, endpoint=True))
 
-    def choice(self, options: Sequence[T]) -> T:
+    def choice[T](self, options: Sequence[T]) -> T:
         return options[self.integer(0, len(options) - 1)]
 
     @staticmethod

@@ -36,7 +36,7 @@ class Manifest:
                 also=list(map(str, saved.get("also", []))),
                 url=str(saved.get("url", "")),
             )
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             return None
 
     @classmethod

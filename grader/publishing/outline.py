@@ -14,7 +14,7 @@ Role = Literal["exercise", "given", "private"]
 class Definition:
     node: Node
     role: Role
-    members: tuple["Definition", ...]  # the methods of a class
+    members: tuple[Definition, ...]  # the methods of a class
 
     @property
     def name(self) -> str:

@@ -1,6 +1,6 @@
 """Works out the answer to a call, with torch."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,14 +19,12 @@ from grader.reference.answer import (
     likeness_of_exception,
     padded,
 )
-
-if TYPE_CHECKING:
-    from grader.reference.torch_side import Reference, Variant
+lazy from grader.reference.torch_side import Reference, Variant
 
 LARGEST_WITH_STEPS = 20_000  # numbers in the arguments
 
 
-def for_diagnosis(reference: "Reference", call: Call, right: Answer) -> tuple[Effects, Details]:
+def for_diagnosis(reference: Reference, call: Call, right: Answer) -> tuple[Effects, Details]:
     truth = right.likeness
     changed: dict[Variant, Likeness] = {}
     breaking = []
@@ -61,7 +59,7 @@ def _effect(predicted: Likeness, truth: Likeness) -> tuple[float, bool]:
     return np.inf if np.isnan(furthest) else float(furthest), bool(undefined.any())
 
 
-def right_answer(reference: "Reference", call: Call, expected: str) -> Answer:
+def right_answer(reference: Reference, call: Call, expected: str) -> Answer:
     """`expected` names the exception that the check expects, if any."""
     try:
         result = reference.compute(call)
@@ -77,7 +75,7 @@ def right_answer(reference: "Reference", call: Call, expected: str) -> Answer:
 
 
 def _predicted(
-    reference: "Reference", call: Call, variant: "Variant", expected: str
+    reference: Reference, call: Call, variant: Variant, expected: str
 ) -> Likeness | None:
     try:
         return likeness(_as_outputs(call, reference.compute(call, variant)))

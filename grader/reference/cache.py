@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,9 +22,7 @@ from grader.core.garbage import never_collected
 from grader.core.paths import PACKAGE
 from grader.core.values import Handle
 from grader.reference.answer import Answer
-
-if TYPE_CHECKING:
-    from grader.reference.torch_side import Reference
+lazy from grader.reference import answering, torch_side
 
 # All the code that decides what an entry holds, apart from the module's own.
 ENTRY_MAKERS = ("reference/*.py", "core/call.py", "core/values.py", "core/wire.py")
@@ -59,15 +57,15 @@ class Oracle:
             self._salt.update(path.read_bytes())
 
     @cached_property
-    def reference(self) -> "Reference":
+    def reference(self) -> torch_side.Reference:
         if torch_version() is None:
             raise OracleMissing("needs torch, which is not installed")
         try:
             with never_collected():
-                from grader.reference.torch_side import Reference
+                reference = torch_side.Reference  # this imports torch
         except (ImportError, OSError) as error:
             raise OracleMissing(f"torch does not load: {error}") from error
-        return Reference(self._module)
+        return reference(self._module)
 
     def answer(self, call: Call, expected: str = "") -> Answer:
         """`expected` names the exception that the check expects, if any."""
@@ -94,8 +92,6 @@ class Oracle:
         return self._worked_out[name]
 
     def _work_out(self, call: Call, expected: str) -> wire.Message:
-        from grader.reference import answering
-
         right = answering.right_answer(self.reference, call, expected)
         self.misses += 1
         if self._folder:  # now, or the first failure would import torch
@@ -104,8 +100,6 @@ class Oracle:
         return self._write(self._key(call), {"outputs": outputs, "raised": right.raised})
 
     def _work_out_parts(self, call: Call, right: Answer) -> dict[str, wire.Message]:
-        from grader.reference import answering
-
         effects, details = answering.for_diagnosis(self.reference, call, right)
         key = self._key(call)
         parts = {f"{key}-effects": effects._asdict(), f"{key}-details": details._asdict()}

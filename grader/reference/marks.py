@@ -56,7 +56,7 @@ class Step:
         name: str,
         *forms: Any,
         instead: Mapping[str, Any] | None = None,
-        after: Sequence["Step"] | None = None,
+        after: Sequence[Step] | None = None,
         optional: bool = False,
     ) -> None:
         self.name, self.after, self.optional = name, after, optional

@@ -1,6 +1,6 @@
 """The oracle in a learner's place, with one known mistake or none. It needs no solution."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +10,11 @@ from grader.core.errors import GraderFault
 from grader.core.learner import Learner, Reply
 from grader.core.result import Problem
 from grader.reference.answer import BROKEN
-
-if TYPE_CHECKING:
-    from grader.reference.torch_side import Reference, Variant
+lazy from grader.reference.torch_side import Reference, Variant
 
 
 class StandIn(Learner):
-    def __init__(self, reference: "Reference", variant: "Variant | None" = None) -> None:
+    def __init__(self, reference: Reference, variant: Variant | None = None) -> None:
         self._reference, self._variant = reference, variant
 
     def call(self, call: Call) -> Reply | Problem:

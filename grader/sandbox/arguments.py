@@ -3,12 +3,14 @@
 The judge maps it too, and so sees for itself whether a call has written into one.
 """
 
+import ctypes
 import mmap
 import os
 import resource
 import sys
 from contextlib import suppress
 from typing import IO
+lazy import tempfile
 
 import numpy as np
 
@@ -18,7 +20,10 @@ from grader.core.protocol import PROGRESS, Place, Swap
 
 ALIGNMENT = 64
 MADV_POPULATE_WRITE = 23  # since Linux 5.14
+MFD_CLOEXEC = 1
 PREPARED_BYTES = 2**17
+
+_LIBC = ctypes.CDLL(None, use_errno=True)
 
 
 class Loan:
@@ -36,12 +41,7 @@ class Loan:
 
 class SharedArguments:
     def __init__(self) -> None:
-        if hasattr(os, "memfd_create"):
-            self.file = os.fdopen(os.memfd_create("arguments"), "r+b")
-        else:
-            import tempfile
-
-            self.file = tempfile.TemporaryFile()  # noqa: SIM115  (closed once the worker has it)
+        self.file = _nameless_file()  # closed once the worker has it
         _enlarge(self.file)
         self._memory = mmap.mmap(self.file.fileno(), 0)
         self.used, self._prepared = ALIGNMENT, 0  # PROGRESS comes first
@@ -107,6 +107,16 @@ class SharedArguments:
         with suppress(OSError):
             self._memory.madvise(MADV_POPULATE_WRITE, self._prepared, end - self._prepared)
         self._prepared = end
+
+
+def _nameless_file() -> IO[bytes]:
+    """On Linux it has to lie in memory, or a MemoryWatch would take its pages for a library's."""
+    if sys.platform != "linux":
+        return tempfile.TemporaryFile()
+    # Not through `os`, which lacks this function in conda's Python.
+    if (descriptor := _LIBC.memfd_create(b"arguments", MFD_CLOEXEC)) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return os.fdopen(descriptor, "r+b")
 
 
 def _enlarge(file: IO[bytes]) -> None:

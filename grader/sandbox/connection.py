@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from grader.core import wire
 from grader.core.protocol import FILE_NAME
@@ -16,8 +16,7 @@ from grader.sandbox.meter import WorkerLost
 from grader.sandbox.process import WorkerProcess
 from grader.worker.libraries import BACKENDS
 
-T = TypeVar("T")
-Interpreter = Callable[[wire.Message], T | Problem]
+type Interpreter[T] = Callable[[wire.Message], T | Problem]
 
 FRAMES_SHOWN = 5
 # The learner's code can put anything in a message, and that is never our fault.
@@ -48,13 +47,13 @@ class Connection:
         worker, self._worker = self._worker, None
         return worker.stop().peak_bytes if worker else 0
 
-    def ask(
+    def ask[T](
         self, action: str, details: tuple[Any, ...], seconds: float, interpret: Interpreter[T]
     ) -> T | Problem:
         """`action` names a method of the worker, and `details` are its arguments."""
         return self.ask_in_a_row(action, [details], seconds, [interpret])[0]
 
-    def ask_in_a_row(
+    def ask_in_a_row[T](
         self,
         action: str,
         series: Sequence[tuple[Any, ...]],
@@ -90,7 +89,7 @@ class Connection:
         self.worker.meter.is_paused = self.backend.compiles and message["paused"] is True
         return {}
 
-    def _distrusting(self, read: Callable[[wire.Message], T], message: wire.Message) -> T:
+    def _distrusting[T](self, read: Callable[[wire.Message], T], message: wire.Message) -> T:
         try:
             return read(message)
         except NONSENSE:

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Collection
 from dataclasses import replace
+lazy import difflib
 
 from grader.core import limits
 from grader.core.exercise import Exercise
@@ -148,8 +149,6 @@ def missing(exercise: Exercise, others: Collection[str], *, empty: bool) -> Prob
     """`others` are the file's functions that no exercise asks for."""
     if empty:
         return _named("todo", "empty-file", "The file is empty. Save it, or restore the starter.")
-    import difflib
-
     lowered = {name.lower(): name for name in others}
     similar = difflib.get_close_matches(exercise.name.lower(), lowered, n=1, cutoff=0.65)
     hint = f" Is {one_line(lowered[similar[0]])} meant to be it?" if similar else ""

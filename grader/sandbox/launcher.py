@@ -46,7 +46,7 @@ class Launcher:
                 start_new_session=True,  # Ctrl-C goes to the judge, which then cleans up
             )
 
-    def serving(self, library: str) -> "Launcher":
+    def serving(self, library: str) -> Launcher:
         """This one, or one for another library, which ends with this one."""
         if library != self.library and library not in self._others:
             extras.require(library)
@@ -62,7 +62,7 @@ class Launcher:
         self.do_chores_until(answered)
         return self._answer()
 
-    def do_chores_until(self, events: "select.poll") -> None:
+    def do_chores_until(self, events: select.poll) -> None:
         for _ in self.chores:
             if events.poll(0):
                 return
@@ -75,7 +75,7 @@ class Launcher:
     def _answer(self) -> int:
         try:
             return int(NUMBER.unpack(self._control.recv(NUMBER.size, socket.MSG_WAITALL))[0])
-        except (ConnectionError, struct.error):
+        except ConnectionError, struct.error:
             raise GraderFault("the process that starts workers has stopped") from None
 
     def __enter__(self) -> Self:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+lazy import psutil
+
 from grader.core import limits
 
 TICK_SECONDS = 0.05
@@ -39,8 +41,6 @@ class Meter:
             return
         self._wall += min(now - self._looked, LONGEST_TICK_SECONDS)
         self._looked = now
-        import psutil  # an honest call is over before the first look
-
         with suppress(psutil.Error):  # if it has died, the channel is about to say so
             first_look = self._process is None
             self._process = process = self._process or psutil.Process(self._pid)
@@ -108,6 +108,4 @@ class MemoryWatch:
 
 
 def _resident_bytes(pid: int) -> int:
-    import psutil
-
     return int(psutil.Process(pid).memory_info().rss)

@@ -21,7 +21,7 @@ AGAIN = "run that batch again"
 
 @dataclass(frozen=True, eq=False)
 class HandIn:
-    batch: "BatchFolder"
+    batch: BatchFolder
     who: Person
     mark: Mark
     time: str  # in ISO form, or empty
@@ -63,7 +63,7 @@ class BatchFolder:
                 slug = composed(os.fsencode(path.stem).decode(errors="replace"))
                 gradebook.add(slug, record := read_record(path))
                 hand_ins.append(self._hand_in(gradebook.marks[-1], record))
-            except (KeyError, TypeError):
+            except KeyError, TypeError:
                 raise UsageError(f"{path} is damaged; {AGAIN}") from None
         return hand_ins
 

@@ -71,7 +71,7 @@ def module_number(name: str) -> str:
     return one_line(name.partition("-")[0].zfill(2))
 
 
-def _module(number: str, table: "_Settings", term: "_Settings") -> Module:
+def _module(number: str, table: _Settings, term: _Settings) -> Module:
     timezone = term.timezone("timezone")
     results = [table.path.parent / Path(one).expanduser() for one in table.texts("results")]
     if not results:
@@ -111,7 +111,7 @@ class _Settings:
     def error(self, key: str, complaint: str) -> UsageError:
         return UsageError(f"{self.path}: {one_line(self._above + key)} {complaint}")
 
-    def table(self, key: str, known: Collection[str] = ()) -> "_Settings":
+    def table(self, key: str, known: Collection[str] = ()) -> _Settings:
         if not isinstance(values := self.values.get(key, {}), dict):
             raise self.error(key, "must be a table")
         return _Settings(self.path, f"{self._above}{key}.", values, known)
@@ -144,7 +144,7 @@ class _Settings:
     def timezone(self, key: str) -> tzinfo | None:
         try:
             return ZoneInfo(self.text(key)) if key in self.values else None
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ZoneInfoNotFoundError, ValueError, OSError:
             raise self.error(key, 'must be the name of a zone, such as "Europe/Berlin"') from None
 
     def date(self, key: str, timezone: tzinfo | None) -> datetime | None:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from grader.core import values
+from grader.core import signature, values
 from grader.core.call import Call, Origin
 from grader.core.errors import GraderFault, UsageError
 from grader.core.learner import Learner, Reply
@@ -158,7 +158,7 @@ def as_returned(answer: Answer | None) -> Any:
     """In the form in which the learner's function should return it."""
     if not answer or not answer.outputs:
         return None
-    return tuple(answer.outputs) if len(answer.outputs) > 1 else answer.outputs[0]
+    return signature.as_returned(answer.outputs)
 
 
 def rebuild(

@@ -15,6 +15,8 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, cast
 
+lazy from landlock import FSAccess, LandlockError, Ruleset
+
 from grader.core import limits
 
 NOBODY = 65534
@@ -89,11 +91,9 @@ def _open_to_all(folder: Path) -> bool:
 
 def _file_rules(folders: list[Path]) -> Any:
     """Read-only access to Python and the allowed packages, or None without Landlock."""
-    from landlock import FSAccess, LandlockError, Ruleset
-
     try:
         rules = Ruleset()
-    except (LandlockError, ValueError):  # the library fails to parse some kernels' versions
+    except LandlockError, ValueError:  # the library fails to parse some kernels' versions
         return None
     standard_library, *packages = folders
     rules.allow(*folders, rules=FSAccess.READ_DIR)

@@ -41,7 +41,7 @@ class ImportRule:
         vars(module).update({part: module for part in inner})
         return module if self.forbids(top) else builtins.__import__(top)
 
-    def use(self, placeholder: "Placeholder") -> "Placeholder":
+    def use(self, placeholder: Placeholder) -> Placeholder:
         if self.loading:
             return placeholder
         self.violation = ForbiddenImport(placeholder._package)

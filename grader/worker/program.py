@@ -104,7 +104,7 @@ def _statements(
             code = compile(alone, filename, "exec", flags, dont_inherit=True)
             flags |= code.co_flags & __future__.annotations.compiler_flag
             yield statement, code
-    except (MemoryError, RecursionError):  # how the parser gives up
+    except MemoryError, RecursionError:  # how the parser gives up
         place = (filename, cell.first_line, 0, "")
         raise SyntaxError("an expression in this file is nested too deeply", place) from None
 

@@ -28,6 +28,7 @@ NOTED = (
     *(ast.Name, ast.Attribute, ast.Subscript, ast.Call),
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.ListComp),
 )
+LITERALS = (ast.Constant, ast.JoinedStr, ast.TemplateStr)
 # Fields that are not run as ordinary expressions, or whose form Python prescribes.
 UNTOUCHED = {"annotation", "returns", "decorator_list", "pattern", "bases", "type_params"}
 
@@ -146,7 +147,7 @@ class Recorder:
                 setattr(node, name, self._rewritten(child)[0])
 
     def _rewritten(self, node: Any) -> list[Any]:
-        if not isinstance(node, ast.AST) or isinstance(node, ast.Constant | ast.JoinedStr):
+        if not isinstance(node, ast.AST) or isinstance(node, LITERALS):
             return [node]
         changed, first_part = _changed_in_place(node), len(self._nodes)
         self._rewrite_fields(node)

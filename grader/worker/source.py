@@ -30,7 +30,7 @@ def read_cells(content: bytes) -> list[Cell]:
         raise Unreadable("file-too-large")
     try:
         code = importlib.util.decode_source(content)
-    except (SyntaxError, UnicodeError, LookupError):
+    except SyntaxError, UnicodeError, LookupError:
         raise Unreadable("encoding") from None
     if "\0" in code:
         raise Unreadable("encoding")
@@ -47,7 +47,7 @@ def _notebook(content: bytes) -> list[Cell]:
                 code = "\n".join(re.split(r"\r\n?|\n", "".join(cell["source"])))
                 cells.append(Cell(number, line, _without_magics(code)))
                 line += code.count("\n") + 1
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except ValueError, TypeError, KeyError, RecursionError:
         conflict = _has_conflict(content.decode(errors="replace"))
         raise Unreadable("merge-conflict" if conflict else "notebook") from None
     if sum(len(cell.code) for cell in cells) > limits.SOURCE_BYTES:
@@ -67,6 +67,6 @@ def _has_conflict(text: str) -> bool:
 def _parses(code: str) -> bool:
     try:
         ast.parse(code)
-    except (SyntaxError, ValueError, MemoryError, RecursionError):
+    except SyntaxError, ValueError, MemoryError, RecursionError:
         return False
     return True

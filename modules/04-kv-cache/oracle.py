@@ -96,7 +96,7 @@ class KVCache:
     def append(self, k: Tensor, v: Tensor) -> Pair:
         if not self.window and not self.fits(k.shape[1]):
             raise ValueError("full")
-        self.tokens += map(Token, k.unbind(1), v.unbind(1))
+        self.tokens += map(Token, k.unbind(1), v.unbind(1), strict=False)
         for token in self.tokens[: -self.slots]:
             token.lost = True
         seen = self.seen_by(k.shape[1])

@@ -36,17 +36,17 @@ timing = module.task("11.4", "Latency")
 PARTS = ["Utf8Decoder", "StopMatcher"]
 
 
-def cut(whole: AnyStr, places: Sequence[int]) -> list[AnyStr]:
+def cut[AnyStr: (bytes, str)](whole: AnyStr, places: Sequence[int]) -> list[AnyStr]:
     return [whole[a:b] for a, b in itertools.pairwise([0, *places, len(whole)])]
 
 
-def every_cutting(whole: AnyStr) -> Iterator[list[AnyStr]]:
+def every_cutting[AnyStr: (bytes, str)](whole: AnyStr) -> Iterator[list[AnyStr]]:
     for count in range(len(whole)):
         for places in itertools.combinations(range(1, len(whole)), count):
             yield cut(whole, places)
 
 
-def random_cutting(t: Trial, whole: AnyStr, cuts: int) -> list[AnyStr]:
+def random_cutting[AnyStr: (bytes, str)](t: Trial, whole: AnyStr, cuts: int) -> list[AnyStr]:
     """Some pieces may be empty."""
     return cut(whole, sorted(t.integers(0, len(whole), cuts).tolist()))
 
@@ -263,7 +263,7 @@ def stream_end_of_text(t: Trial) -> None:
 LARGE_LIMIT = Diagnosis(
     "large-limit-missed",
     "Small limits work, and this larger one does not. If you compare integers with `is`, that "
-    "only happens to work up to 256. See section 11.4.",
+    "only happens to work up to 1,024. See section 11.4.",
 )
 
 
@@ -274,8 +274,8 @@ def stream_limit(t: Trial) -> None:
     streams(t, [], 1, b"a")
     streams(t, [], 2, b"a", b"\xc3")
     streams(t, ["END"], 4, b"", b"\xc3", b"\xa9E", b"x")
-    stream = t.new("TextStream", [], 257)
-    for _ in range(257):
+    stream = t.new("TextStream", [], 1025)
+    for _ in range(1025):
         _, reason = stream.push(b"a")
     t.require(reason == "length", f"reason: yours {reason!r:.40}, expected 'length'", LARGE_LIMIT)
 

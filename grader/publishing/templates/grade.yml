@@ -27,7 +27,7 @@ jobs:
         if: steps.look.outputs.grade
         id: python
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       # Restored and saved apart, since the plain cache action saves nothing from a red run.
       - uses: actions/cache/restore@v5
         if: steps.look.outputs.grade

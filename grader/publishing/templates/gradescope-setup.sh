@@ -6,22 +6,21 @@ export DEBIAN_FRONTEND=noninteractive
 umask 022
 
 has_python() {
-    for PYTHON in python3 python3.13 python3.12 python3.11; do
-        "$PYTHON" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null &&
+    for PYTHON in python3 python3.15; do
+        "$PYTHON" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 15))' 2>/dev/null &&
             return
     done
     return 1
 }
 
-# The default image has Python 3.10, on which Gradescope itself depends, so 3.11 goes beside it.
+# The default image has Python 3.10, on which Gradescope itself depends, so 3.15 goes beside it.
 if ! has_python; then
     apt-get update
     if grep -qx ID=ubuntu /etc/os-release; then
-        # Ubuntu 22.04's own 3.11 is a release candidate.
         apt-get install -y software-properties-common gpg-agent
         add-apt-repository -y ppa:deadsnakes/ppa
     fi
-    apt-get install -y python3.11 python3.11-venv libseccomp2
+    apt-get install -y python3.15 python3.15-venv libseccomp2
     has_python
 fi
 PYTHON="$PYTHON" PIP_NO_CACHE_DIR=1 sh course/scripts/setup.sh @EXTRAS@
