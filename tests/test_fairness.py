@@ -218,3 +218,22 @@ def test_a_patched_worker_hides_no_loop(grade):
 def test_a_patched_worker_hides_no_changed_argument(grade):
     honest = sample("01", "wrong-mutates-input-a")
     assert failing(grade("01", honest + SILENCED)) == failing(grade("01", honest)) != set()
+
+
+@pytest.mark.slow_after(1)
+@pytest.mark.parametrize(
+    ("statement", "imported", "causes"),
+    [
+        ("fractions.Fraction(1)", "import fractions, torch", []),
+        ("linalg.norm(x)", "from scipy import linalg", ["forbidden-import"]),
+        ("msgpack.packb(1)", "import msgpack", ["forbidden-import"]),  # the worker has loaded it
+    ],
+)
+def test_a_lazy_import_is_held_to_the_same_rule(grade, statement, imported, causes):
+    assert grade("01", f"{with_first_line(statement)}\nlazy {imported}\n").causes == causes
+
+
+def test_a_mistake_is_located_among_the_newest_syntax(grade):
+    newest = 'note = t"{x.shape!r:>{9}}"; type Rows[T] = list[T]; flat = [*r for r in ([1], [2])]'
+    source = edited(with_first_line(newest), "mean_square + eps", "mean_square + 2 * eps")
+    assert "Right up to line" in grade("01", source).text

@@ -51,3 +51,10 @@ def test_wrong_files_get_the_same_report_either_way(grade, module):
         reports = (grade(module, file.read_bytes(), **how) for how in ({}, {"command": ONE_BY_ONE}))
         together, singly = ((one.outcome, one.causes, one.report["located"]) for one in reports)
         assert together == singly, file.name
+
+
+def test_a_crash_deep_in_an_objects_series_is_not_blamed_on_the_lost_object(grade):
+    count = "        self._tokens += 1\n"
+    crash = "        self._tokens == 900 and __import__('ctypes').string_at(0)\n"
+    graded = grade("11", edited(solution("11"), count, count + crash), "--only", "stream-limit")
+    assert graded.causes == ["crash"] and "(891 more)" in graded.text

@@ -37,6 +37,12 @@ class Trial(Inputs):
         """The result, whose type, shape and dtype are known to be as declared."""
         return as_returned(self._caller.result(self._prepare(target, args, kwargs)))
 
+    def call_often(self, times: int, target: Target, /, *args: Any) -> Any:
+        """The result of the last of so many calls, in a fraction of the time that `call` takes."""
+        calls = [self._prepare(target, args, {}) for _ in range(times)]
+        self._caller.session.learner.expect(calls)
+        return as_returned([*map(self._caller.result, calls)][-1])
+
     def accepts(
         self,
         kind: type[Exception],

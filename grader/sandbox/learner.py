@@ -134,6 +134,8 @@ class SandboxedLearner(Learner):
                 changed = list(dict.fromkeys([*changed, *outcome.changed]))
                 outcome = outcome._replace(changed=tuple(changed), printed=printed)
             outcomes[calls[index]] = outcome
+        if calls[0].objects and calls[0] not in outcomes:  # they went with the lost worker
+            return {calls[0]: outcomes[calls[last]]}
         return outcomes
 
     def _measuring_time(self, call: Call) -> Reply | Problem:
