@@ -18,11 +18,13 @@ from grader.sandbox.launcher import Launcher
 
 
 def without_annotations(source: str) -> str:
-    """A mutant of `np.ndarray | None` would fail on import, and flatter the count."""
+    """A mutant of `np.ndarray | None` changes nothing, since annotations are not run."""
     tree = ast.parse(source)
     for node in ast.walk(tree):
         if isinstance(node, ast.arg):
             node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
     return ast.unparse(tree) + "\n"
 
 
