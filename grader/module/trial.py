@@ -1,7 +1,7 @@
 """The `t` that a check receives. docs/authoring.md lists what it can do."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,11 +37,11 @@ class Trial(Inputs):
         """The result, whose type, shape and dtype are known to be as declared."""
         return as_returned(self._caller.result(self._prepare(target, args, kwargs)))
 
-    def call_often(self, times: int, target: Target, /, *args: Any) -> Any:
-        """The result of the last of so many calls, in a fraction of the time that `call` takes."""
-        calls = [self._prepare(target, args, {}) for _ in range(times)]
+    def call_each(self, target: Target, rows: Iterable[Sequence[Any]], /, **kwargs: Any) -> Any:
+        """A list of what `call` gives for each row of arguments, in a fraction of the time."""
+        calls = [self._prepare(target, tuple(args), kwargs) for args in rows]
         self._caller.session.learner.expect(calls)
-        return as_returned([*map(self._caller.result, calls)][-1])
+        return [as_returned(self._caller.result(call)) for call in calls]
 
     def accepts(
         self,

@@ -104,10 +104,18 @@ def drift(position: int) -> float:
     return ROTATION + 1e-6 * position
 
 
-def rotated(t: Trial, x: np.ndarray, position: int) -> np.ndarray:
-    """float64 vectors, one in each row, turned by the learner's own tables."""
-    cos, sin = t.call("rope_tables", 1, x.shape[1], offset=position, dtype=np.float64)
-    return np.reshape(t.call("apply_rope", x[None, :, None], cos, sin), x.shape)
+def outputs(t: Trial, *inputs: QKV, **options: Any) -> list[np.ndarray]:
+    return [out for out, _ in t.call_each("attention_forward", inputs, **options)]
+
+
+def rotated(t: Trial, *placed: tuple[np.ndarray, int]) -> list[np.ndarray]:
+    """Each float64 x, with a vector in each row, turned to its position by the learner's tables."""
+    angles = [
+        t.call("rope_tables", 1, x.shape[1], offset=position, dtype=np.float64)
+        for x, position in placed
+    ]
+    rows = [(x[None, :, None], *both) for (x, _), both in zip(placed, angles, strict=True)]
+    return [y[0, :, 0] for y in t.call_each("apply_rope", rows)]
 
 
 @attention.check(points=0)
@@ -166,9 +174,9 @@ def attention_scale(t: Trial) -> None:
 def causality(t: Trial) -> None:
     """causal: no future leaks"""
     q, k, v = qkv(t, S=8)
-    before, _ = t.call("attention_forward", q, k, v)
-    k[:, :, 1:], v[:, :, 1:] = t.normal(2, 2, 3, 7, 8)
-    after, _ = t.call("attention_forward", q, k, v)
+    other_k, other_v = k.copy(), v.copy()
+    other_k[:, :, 1:], other_v[:, :, 1:] = t.normal(2, 2, 3, 7, 8)
+    before, after = outputs(t, (q, k, v), (q, other_k, other_v))
     t.close(after[:, :, 0], before[:, :, 0], "position 0, after later K and V change", atol=1e-6)
     t.differs(after[:, :, -1], before[:, :, -1], "the last position, after K and V change", by=1e-3)
 
@@ -177,8 +185,7 @@ def causality(t: Trial) -> None:
 def decode_equals_full(t: Trial) -> None:
     """decode == last full row"""
     q, k, v = qkv(t, B=2, H=4, S=16, D=32)
-    full, _ = t.call("attention_forward", q, k, v)
-    last, _ = t.call("attention_forward", q[:, :, -1:], k, v)
+    full, last = outputs(t, (q, k, v), (q[:, :, -1:], k, v))
     t.close(last, full[:, :, -1:], "the last query alone, against a full run", atol=SAME_SUM)
 
 
@@ -202,9 +209,9 @@ def attention_long(t: Trial) -> None:
 def gqa_groups(t: Trial) -> None:
     """GQA: KV head 0 feeds 0-3"""
     q, k, v = qkv(t, H=8, H_kv=2)
-    before, _ = t.call("attention_forward", q, k, v, causal=False)
-    k[:, 0], v[:, 0] = t.normal(2, 2, 6, 8)
-    after, _ = t.call("attention_forward", q, k, v, causal=False)
+    other_k, other_v = k.copy(), v.copy()
+    other_k[:, 0], other_v[:, 0] = t.normal(2, 2, 6, 8)
+    before, after = outputs(t, (q, k, v), (q, other_k, other_v), causal=False)
     t.close(after[:, 4:], before[:, 4:], "heads 4-7, after KV head 0 changes", atol=EXACT)
     for h in range(4):
         t.differs(after[:, h], before[:, h], f"head {h}, after KV head 0 changes", by=1e-3)
@@ -260,8 +267,8 @@ def hidden_keys(t: Trial) -> None:
     attends(t, shifted_logits(t, 1, [0, 0, 0, 1000, 0, 0]), near(1000), scale=0.25)
     # Below any finite mask in common use, float32 has no digits left to compare but these zeros.
     rising = shifted_logits(t, 1e6, 1e6 * np.arange(6))  # outbids a penalty that is added
-    for inputs in (qkv(t), shifted_logits(t, -1e6, 1e6), rising):
-        _, probs = t.call("attention_forward", *inputs, scale=0.25)
+    inputs = (qkv(t), shifted_logits(t, -1e6, 1e6), rising)
+    for _, probs in t.call_each("attention_forward", inputs, scale=0.25):
         t.close(np.triu(probs, 1), 0.0, "the weights of hidden keys", atol=EXACT)
 
 
@@ -360,7 +367,7 @@ def apply_rope_complex(t: Trial) -> None:
 def rope_keeps_norm(t: Trial) -> None:
     """RoPE preserves the norm"""
     x = t.normal(1, 64, dtype=np.float64)
-    turned = np.array([rotated(t, x, position) for position in (0, 1, 7, 100, 4095)])
+    turned = np.array(rotated(t, *((x, position) for position in (0, 1, 7, 100, 4095))))
     claim = "the norms at positions 0, 1, 7, 100 and 4095"
     t.close(np.linalg.norm(turned, axis=-1), np.linalg.norm(x), claim, atol=1e-9)
 
@@ -369,8 +376,9 @@ def rope_keeps_norm(t: Trial) -> None:
 def rope_is_relative(t: Trial) -> None:
     """logit depends on m - n"""
     q, k = t.normal(2, 3, 64, dtype=np.float64)
-    shifts = (0, t.integer(100, 4000))
-    logits, shifted = (np.vecdot(rotated(t, q, 9 + by), rotated(t, k, 2 + by)) for by in shifts)
+    by = t.integer(100, 4000)
+    turned = rotated(t, (q, 9), (k, 2), (q, 9 + by), (k, 2 + by))
+    logits, shifted = np.vecdot(turned[::2], turned[1::2])
     t.close(shifted, logits, "the logit, with both positions shifted", atol=1e-8)
 
 
@@ -379,8 +387,8 @@ def rope_tells_positions(t: Trial) -> None:
     """logit moves with position"""
     # One pair of vectors agrees by chance once in 8,000 draws; three never do.
     q, k = t.normal(2, 3, 64, dtype=np.float64)
-    k = rotated(t, k, 50)
-    early, late = (np.vecdot(rotated(t, q, m), k) for m in (1, 100))
+    key, *queries = rotated(t, (k, 50), (q, 1), (q, 100))
+    early, late = np.vecdot(queries, key)
     t.differs(early, late, "the logit at positions (1, 50) against (100, 50)", by=1e-3)
 
 
@@ -390,9 +398,9 @@ def permutation(t: Trial) -> None:
     inputs, order = qkv(t, S=8, D=16), [3, 0, 6, 1, 7, 4, 2, 5]
 
     def both_ways(**options: Any) -> tuple[np.ndarray, np.ndarray]:
-        out, _ = t.call("attention_forward", *inputs, causal=False, **options)
-        shuffled = (x[:, :, order] for x in inputs)
-        return t.call("attention_forward", *shuffled, causal=False, **options)[0], out[:, :, order]
+        q, k, v = (x[:, :, order] for x in inputs)
+        out, shuffled = outputs(t, inputs, (q, k, v), causal=False, **options)
+        return shuffled, out[:, :, order]
 
     t.close(*both_ways(), "shuffling the tokens against shuffling the outputs", atol=SAME_SUM)
     t.differs(*both_ways(**tables_for(t, inputs)), "with RoPE, shuffling the tokens", by=1e-3)
