@@ -20,8 +20,8 @@ from grader.core.result import Report
 from grader.core.submission import Submission
 from grader.grading import course
 from grader.grading.exam import Exam
-from grader.report import advice, as_json, page, table
 from grader.sandbox.launcher import Launcher
+lazy from grader.report import advice, as_json, page, table
 
 ATTEMPTS = 3  # for one student, before the failure is taken to be more than an accident
 
@@ -120,7 +120,7 @@ class _Judge:
 def _work(panel: Panel, line: Connection) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(Exception):  # the first job meets it again, and reports it
-        _equipment(panel)
+        _warm_up(panel)
     gc.freeze()  # or every search for garbage would go through all the imports
     with suppress(EOFError, ConnectionError):
         while job := line.recv():
@@ -130,6 +130,12 @@ def _work(panel: Panel, line: Connection) -> None:
                 line.send(error)
             else:
                 line.send(None)
+
+
+def _warm_up(panel: Panel) -> None:
+    exam, _ = _equipment(panel)
+    exam.rehearse()
+    page.prepare()
 
 
 def _grade(panel: Panel, job: Job) -> None:

@@ -6,10 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from grader.classroom import download, moodle
-from grader.classroom.batch import Batch
 from grader.classroom.choice import Chooser
 from grader.classroom.judges import Judges, Panel
-from grader.classroom.overviews import write_overviews
 from grader.classroom.results import Results
 from grader.classroom.roster import read_roster
 from grader.classroom.settings import Settings
@@ -22,9 +20,11 @@ from grader.grading.course import Assignment
 from grader.grading.soundness import require_sound
 from grader.reference.cache import torch_version
 from grader.sandbox.selftest import holes
-from grader.term.output import Output
-from grader.term.plan import read_plan
-from grader.term.term import Term
+lazy from grader.classroom.batch import Batch
+lazy from grader.classroom.overviews import write_overviews
+lazy from grader.term.output import Output
+lazy from grader.term.plan import read_plan
+lazy from grader.term.term import Term
 
 
 def batch(args: Namespace) -> int:

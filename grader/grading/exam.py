@@ -48,6 +48,11 @@ class Exam:
         self._questions = Questions(assignment, seed)
         self._chores = self._questions.chores([*self._checks, *assignment.examples], self.oracle)
 
+    def rehearse(self) -> None:
+        """Does now what the first file would otherwise wait for."""
+        for _ in self._chores:
+            pass
+
     def grade(self, submission: Submission, launcher: Launcher, tries: int = 1) -> Report:
         """`tries`: how often a time-out or a crash has to happen before it counts."""
         printed = limits.PRINTED_BYTES_ON_REQUEST if self._only else limits.PRINTED_BYTES

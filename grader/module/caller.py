@@ -107,12 +107,10 @@ class Caller:
 
     def compare(self, pairs: list[Mismatch]) -> tuple[Distance, Problem | None]:
         worst, wrong = NO_ERROR, []
-        for pair in pairs:
-            gap = compare.widest_gap(pair.got, pair.expected)
-            if worst is NO_ERROR or gap > worst.max_abs:
-                worst = compare.distance(gap, pair.expected, pair.atol)
-            if gap > pair.atol:
-                wrong.append(pair)
+        if gaps := [compare.widest_gap(pair.got, pair.expected) for pair in pairs]:
+            widest = pairs[gaps.index(max(gaps))]
+            worst = compare.distance(max(gaps), widest.expected, widest.atol)
+            wrong = [pair for pair, gap in zip(pairs, gaps, strict=True) if gap > pair.atol]
         self.evidence.errors.append(worst)
         if not wrong:
             return worst, None

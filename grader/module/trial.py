@@ -1,7 +1,7 @@
 """The `t` that a check receives. docs/authoring.md lists what it can do."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -37,10 +37,13 @@ class Trial(Inputs):
         """The result, whose type, shape and dtype are known to be as declared."""
         return as_returned(self._caller.result(self._prepare(target, args, kwargs)))
 
-    def call_each(self, target: Target, rows: Iterable[Sequence[Any]], /, **kwargs: Any) -> Any:
-        """A list of what `call` gives for each row of arguments, in a fraction of the time."""
-        calls = [self._prepare(target, tuple(args), kwargs) for args in rows]
-        self._caller.session.learner.expect(calls)
+    def plan(self, target: Target, /, *args: Any, **kwargs: Any) -> Call:
+        """A call that is not made yet, for `results`."""
+        return self._prepare(target, args, kwargs)
+
+    def results(self, planned: Iterable[Call]) -> list[Any]:
+        """What `call` would give for each in turn, in a fraction of the time."""
+        self._caller.session.learner.expect(calls := list(planned))
         return [as_returned(self._caller.result(call)) for call in calls]
 
     def accepts(

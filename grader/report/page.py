@@ -28,6 +28,12 @@ def _with_code(text: str) -> Markup:
 _TEMPLATES.filters["with_code"] = _with_code
 
 
+def prepare() -> None:
+    """Compiles the templates now, and not for the first report."""
+    for name in ("base.html", "report.html"):
+        _TEMPLATES.get_template(name)
+
+
 def fill(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)
 

@@ -104,18 +104,17 @@ def drift(position: int) -> float:
     return ROTATION + 1e-6 * position
 
 
-def outputs(t: Trial, *inputs: QKV, **options: Any) -> list[np.ndarray]:
-    return [out for out, _ in t.call_each("attention_forward", inputs, **options)]
+def attended(t: Trial, *inputs: QKV, **options: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    return t.results(t.plan("attention_forward", *one, **options) for one in inputs)
 
 
-def rotated(t: Trial, *placed: tuple[np.ndarray, int]) -> list[np.ndarray]:
-    """Each float64 x, with a vector in each row, turned to its position by the learner's tables."""
-    angles = [
-        t.call("rope_tables", 1, x.shape[1], offset=position, dtype=np.float64)
-        for x, position in placed
-    ]
-    rows = [(x[None, :, None], *both) for (x, _), both in zip(placed, angles, strict=True)]
-    return [y[0, :, 0] for y in t.call_each("apply_rope", rows)]
+def rotated(t: Trial, vectors: list[np.ndarray], positions: list[int]) -> list[np.ndarray]:
+    """float64 vectors, one in each row of each array, turned by the learner's own tables."""
+    D = vectors[0].shape[1]
+    angles = t.results(t.plan("rope_tables", 1, D, offset=at, dtype=np.float64) for at in positions)
+    pairs = zip(vectors, angles, strict=True)
+    turned = t.results(t.plan("apply_rope", x[None, :, None], *both) for x, both in pairs)
+    return [y[0, :, 0] for y in turned]
 
 
 @attention.check(points=0)
@@ -176,7 +175,7 @@ def causality(t: Trial) -> None:
     q, k, v = qkv(t, S=8)
     other_k, other_v = k.copy(), v.copy()
     other_k[:, :, 1:], other_v[:, :, 1:] = t.normal(2, 2, 3, 7, 8)
-    before, after = outputs(t, (q, k, v), (q, other_k, other_v))
+    (before, _), (after, _) = attended(t, (q, k, v), (q, other_k, other_v))
     t.close(after[:, :, 0], before[:, :, 0], "position 0, after later K and V change", atol=1e-6)
     t.differs(after[:, :, -1], before[:, :, -1], "the last position, after K and V change", by=1e-3)
 
@@ -185,7 +184,7 @@ def causality(t: Trial) -> None:
 def decode_equals_full(t: Trial) -> None:
     """decode == last full row"""
     q, k, v = qkv(t, B=2, H=4, S=16, D=32)
-    full, last = outputs(t, (q, k, v), (q[:, :, -1:], k, v))
+    (full, _), (last, _) = attended(t, (q, k, v), (q[:, :, -1:], k, v))
     t.close(last, full[:, :, -1:], "the last query alone, against a full run", atol=SAME_SUM)
 
 
@@ -211,7 +210,7 @@ def gqa_groups(t: Trial) -> None:
     q, k, v = qkv(t, H=8, H_kv=2)
     other_k, other_v = k.copy(), v.copy()
     other_k[:, 0], other_v[:, 0] = t.normal(2, 2, 6, 8)
-    before, after = outputs(t, (q, k, v), (q, other_k, other_v), causal=False)
+    (before, _), (after, _) = attended(t, (q, k, v), (q, other_k, other_v), causal=False)
     t.close(after[:, 4:], before[:, 4:], "heads 4-7, after KV head 0 changes", atol=EXACT)
     for h in range(4):
         t.differs(after[:, h], before[:, h], f"head {h}, after KV head 0 changes", by=1e-3)
@@ -267,8 +266,7 @@ def hidden_keys(t: Trial) -> None:
     attends(t, shifted_logits(t, 1, [0, 0, 0, 1000, 0, 0]), near(1000), scale=0.25)
     # Below any finite mask in common use, float32 has no digits left to compare but these zeros.
     rising = shifted_logits(t, 1e6, 1e6 * np.arange(6))  # outbids a penalty that is added
-    inputs = (qkv(t), shifted_logits(t, -1e6, 1e6), rising)
-    for _, probs in t.call_each("attention_forward", inputs, scale=0.25):
+    for _, probs in attended(t, qkv(t), shifted_logits(t, -1e6, 1e6), rising, scale=0.25):
         t.close(np.triu(probs, 1), 0.0, "the weights of hidden keys", atol=EXACT)
 
 
@@ -367,7 +365,7 @@ def apply_rope_complex(t: Trial) -> None:
 def rope_keeps_norm(t: Trial) -> None:
     """RoPE preserves the norm"""
     x = t.normal(1, 64, dtype=np.float64)
-    turned = np.array(rotated(t, *((x, position) for position in (0, 1, 7, 100, 4095))))
+    turned = np.array(rotated(t, [x] * 5, [0, 1, 7, 100, 4095]))
     claim = "the norms at positions 0, 1, 7, 100 and 4095"
     t.close(np.linalg.norm(turned, axis=-1), np.linalg.norm(x), claim, atol=1e-9)
 
@@ -377,7 +375,7 @@ def rope_is_relative(t: Trial) -> None:
     """logit depends on m - n"""
     q, k = t.normal(2, 3, 64, dtype=np.float64)
     by = t.integer(100, 4000)
-    turned = rotated(t, (q, 9), (k, 2), (q, 9 + by), (k, 2 + by))
+    turned = rotated(t, [q, k, q, k], [9, 2, 9 + by, 2 + by])
     logits, shifted = np.vecdot(turned[::2], turned[1::2])
     t.close(shifted, logits, "the logit, with both positions shifted", atol=1e-8)
 
@@ -387,7 +385,7 @@ def rope_tells_positions(t: Trial) -> None:
     """logit moves with position"""
     # One pair of vectors agrees by chance once in 8,000 draws; three never do.
     q, k = t.normal(2, 3, 64, dtype=np.float64)
-    key, *queries = rotated(t, (k, 50), (q, 1), (q, 100))
+    key, *queries = rotated(t, [k, q, q], [50, 1, 100])
     early, late = np.vecdot(queries, key)
     t.differs(early, late, "the logit at positions (1, 50) against (100, 50)", by=1e-3)
 
@@ -399,7 +397,7 @@ def permutation(t: Trial) -> None:
 
     def both_ways(**options: Any) -> tuple[np.ndarray, np.ndarray]:
         q, k, v = (x[:, :, order] for x in inputs)
-        out, shuffled = outputs(t, inputs, (q, k, v), causal=False, **options)
+        (out, _), (shuffled, _) = attended(t, inputs, (q, k, v), causal=False, **options)
         return shuffled, out[:, :, order]
 
     t.close(*both_ways(), "shuffling the tokens against shuffling the outputs", atol=SAME_SUM)

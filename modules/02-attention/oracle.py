@@ -4,6 +4,7 @@ Attention is torch's own kernel, and RoPE is multiplication by complex numbers.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -90,6 +91,13 @@ class Attention(NamedTuple):
         return kv.tile(1, self.q.shape[1] // kv.shape[1], 1, 1)
 
 
+@cache  # each known mistake asks for the same
+def _visible(queries: int, keys: int, causal: bool, shift: int) -> Tensor:
+    keys_after = torch.arange(keys).flip(0)
+    queries_after = torch.arange(queries).flip(0)[:, None]
+    return (keys_after + shift >= queries_after) | (not causal)
+
+
 def prepared(
     q: Tensor,
     k: Tensor,
@@ -104,9 +112,7 @@ def prepared(
         q = rope(q, tables["cos_q"], tables["sin_q"])
     if tables.get("cos_k") is not None:
         k = rope(k, tables["cos_k"], tables["sin_k"])
-    keys_after = torch.arange(k.shape[2]).flip(0)
-    queries_after = torch.arange(q.shape[2]).flip(0)[:, None]
-    visible = (keys_after + shift >= queries_after) | (not causal)
+    visible = _visible(q.shape[2], k.shape[2], causal, shift)
     return Attention(q, k, v, visible, q.shape[3] ** -0.5 if scale is None else scale)
 
 

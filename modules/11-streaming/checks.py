@@ -275,7 +275,7 @@ def stream_limit(t: Trial) -> None:
     streams(t, [], 2, b"a", b"\xc3")
     streams(t, ["END"], 4, b"", b"\xc3", b"\xa9E", b"x")
     stream = t.new("TextStream", [], 1025)
-    _, reason = t.call_each(stream.push, [[b"a"]] * 1025)[-1]
+    _, reason = t.results(t.plan(stream.push, b"a") for _ in range(1025))[-1]
     t.require(reason == "length", f"reason: yours {reason!r:.40}, expected 'length'", LARGE_LIMIT)
 
 
