@@ -10,6 +10,7 @@ from grader.core import limits
 
 # A line for IPython: a magic or a shell command, perhaps assigned, or a request for help.
 MAGIC = re.compile(r"^([ \t]*)(?:(?:\w+ *= *)?[%!].*|\?*[\w.]+\?+)$", re.MULTILINE)
+CONFLICT = re.compile(r"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 
 
 class Unreadable(Exception):
@@ -61,7 +62,7 @@ def _without_magics(code: str) -> str:
 
 
 def _has_conflict(text: str) -> bool:
-    return bool(re.search(r"^(<{7}|>{7})( |\r?$)", text, re.MULTILINE))
+    return bool(CONFLICT.search(text))
 
 
 def _parses(code: str) -> bool:
