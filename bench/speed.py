@@ -24,7 +24,7 @@ lazy from bench import decode as decoding
 lazy from bench import serving
 
 ROUNDS = 7
-CLASS_SIZES = (300, 3000)
+CLASS_ROUNDS = {300: 5, 3000: 1}  # by the size of the class
 CORES = os.cpu_count() or 1
 GRADED = {
     "01, passing": ("01", "solutions/mod01_ops.py"),
@@ -122,24 +122,36 @@ def a_class() -> Iterator[Path]:
     return itertools.chain.from_iterable(zip(*map(itertools.cycle, kinds), strict=False))
 
 
-def batch(scratch: Path) -> None:
+def baseline_rate(scratch: Path) -> float:
+    """Files a second, with one pytest on each core."""
     right = [sample.path for sample in samples.read("02") if sample.right]
     files = list(itertools.islice(itertools.cycle(right), 8 * CORES))
     start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:
         list(pool.map(partial(baseline, scratch=scratch), files))
-    base = len(files) / (time.perf_counter() - start)
-    print(f"{f'make batch, {CORES} cores':<30}{'seconds':>9}{'files/s':>9}{'ratio':>7}{'MiB':>7}")
-    print(f"{f'pytest + torch, {len(files)} files':<30}{len(files) / base:>9.1f}{base:>9.2f}")
-    for size in CLASS_SIZES:
-        with zipfile.ZipFile(download := scratch / f"{size}.zip", "w") as archive:
-            for number, file in zip(range(size), a_class(), strict=False):
-                archive.writestr(f"s{number}.py", file.read_bytes() + b"\nSTUDENT = %d\n" % number)
-        command = ["make", "batch", "MOD=02", f"FROM={download}", f"OUT={scratch / str(size)}"]
-        command += ["TRUSTED=yes"] * (sys.platform != "linux")
-        seconds, mib = measure(command, f"Graded {size:,} now", GRADER_CACHE=scratch / "class")
-        rate = size / seconds
-        print(f"{f'{size:,} files':<30}{seconds:>9.1f}{rate:>9.2f}{rate / base:>7.1f}{mib:>7.0f}")
+    return len(files) / (time.perf_counter() - start)
+
+
+def grade_a_class(size: int, scratch: Path) -> Cost:
+    """From an empty cache."""
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    with zipfile.ZipFile(download := folder / "class.zip", "w") as archive:
+        for number, file in zip(range(size), a_class(), strict=False):
+            archive.writestr(f"s{number}.py", file.read_bytes() + b"\nSTUDENT = %d\n" % number)
+    command = ["make", "batch", "MOD=02", f"FROM={download}", f"OUT={folder / 'out'}"]
+    command += ["TRUSTED=yes"] * (sys.platform != "linux")
+    return measure(command, f"Graded {size:,} now", GRADER_CACHE=folder / "cache")
+
+
+def batch(scratch: Path) -> None:
+    print(f"{f'make batch, {CORES} cores':<30}{'seconds':>9}{'ratio':>7}{'MiB':>7}  each round")
+    for size, rounds in CLASS_ROUNDS.items():
+        # They take turns, since the machine's speed drifts within a minute.
+        turns = [(baseline_rate(scratch), grade_a_class(size, scratch)) for _ in range(rounds)]
+        ratios = [size / cost.seconds / rate for rate, cost in turns]
+        seconds, mib = median(cost.seconds for _, cost in turns), max(cost.mib for _, cost in turns)
+        figures = f"{seconds:>9.1f}{median(ratios):>7.1f}{mib:>7.0f} "
+        print(f"{f'{size:,} files':<30}{figures}", *(f"{one:.1f}" for one in ratios))
 
 
 def decode(scratch: Path, model: str) -> None:
