@@ -61,7 +61,7 @@ class SandboxedLearner(Learner):
         return self._loader.definition(call)
 
     def expect(self, calls: Sequence[Call]) -> None:
-        self._expected, self._answered = [*takewhile(_is_small, calls)], {}
+        self._expected, self._answered = [*takewhile(_may_go_in_a_series, calls)], {}
 
     def meanwhile(self, chores: Iterator[object]) -> None:
         self._launcher.chores = chain(self._launcher.chores, chores)
@@ -134,7 +134,7 @@ class SandboxedLearner(Learner):
                 changed = list(dict.fromkeys([*changed, *outcome.changed]))
                 outcome = outcome._replace(changed=tuple(changed), printed=printed)
             outcomes[calls[index]] = outcome
-        if calls[0].objects and calls[0] not in outcomes:  # they went with the lost worker
+        if calls[0] not in outcomes and any(call.objects for call in calls):  # lost with the worker
             return {calls[0]: outcomes[calls[last]]}
         return outcomes
 
@@ -196,9 +196,11 @@ class SandboxedLearner(Learner):
         )
 
 
-def _is_small(call: Call) -> bool:
-    size = sum(array.nbytes for array in call.arrays.values())
-    return size <= SMALL_CALL_BYTES and call.measure in ("", "steps")
+def _may_go_in_a_series(call: Call) -> bool:
+    """What a lent function objects to has to be held against its own call."""
+    is_small = sum(array.nbytes for array in call.arrays.values()) <= SMALL_CALL_BYTES
+    lends = any(callable(one) and not isinstance(one, type) for one in call.named.values())
+    return is_small and not lends and call.measure in ("", "steps")
 
 
 def _amount(value: float) -> float:
